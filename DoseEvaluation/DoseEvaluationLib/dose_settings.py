@@ -14,6 +14,26 @@ class DoseSettings(Settings):
     calibration: str = setting(
         "", "CSV table of HU and stopping power relative to water. Without one, a generic curve is used."
     )
+    density_calibration: str = setting(
+        "", "CSV table of HU and mass or electron density. Without one, a generic curve is used."
+    )
+    machine: str = setting("", "The treatment machine's file. Without one, a generic machine is used.")
+    proton_engine: str = setting(
+        "auto",
+        "auto takes Monte Carlo where a beam crosses lung or air, in which a pencil beam is wrong.",
+        choices=("auto", "pencil-beam", "monte-carlo"),
+    )
+    dose_to: str = setting("water", "Report dose to water or to the medium.", choices=("water", "medium"))
+    uncertainty_percent: float = setting(
+        1.0,
+        "Monte Carlo stops when the high dose's mean statistical uncertainty is this percentage.",
+        minimum=0.05,
+        maximum=20.0,
+        option="uncertainty",
+    )
+    dose_seed: int = setting(
+        0, "The same seed gives the same Monte Carlo dose.", minimum=0, maximum=2**31 - 1, advanced=True
+    )
     protons_per_mu: float | None = setting(
         None,
         "Protons in one monitor unit at 100 MeV, for a plan in MU. Without it, the plan's stated dose sets the scale.",
