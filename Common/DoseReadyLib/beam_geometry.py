@@ -1,7 +1,7 @@
 """IEC 61217 machine coordinates.
 
-Beam coordinates are (x, y, depth) in mm from the isocentre: x and y are those of the IEC GANTRY system, and depth
-grows away from the source, so it is that system's -z.
+Beam coordinates are (x, y, depth) in mm from the isocentre: x and y are those of the IEC BEAM LIMITING DEVICE system,
+which at a collimator angle of 0 is IEC GANTRY, and depth grows away from the source, so it is that system's -z.
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class BeamGeometry:
     gantry_deg: float
     couch_deg: float = 0.0
     patient_position: str = "HFS"
+    collimator_deg: float = 0.0
+    """Anticlockwise as seen from the source."""
 
     def beam_to_patient(self) -> FloatArray:
         """The 4 × 4 matrix from beam coordinates to patient coordinates."""
@@ -29,9 +31,11 @@ class BeamGeometry:
         cos, sin = np.cos(np.radians(self.couch_deg)), np.sin(np.radians(self.couch_deg))
         room_to_table = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
         cos, sin = np.cos(np.radians(self.gantry_deg)), np.sin(np.radians(self.gantry_deg))
-        beam_to_room = np.array([[cos, 0, -sin], [0, 1, 0], [-sin, 0, -cos]])
+        gantry_to_room = np.array([[cos, 0, -sin], [0, 1, 0], [-sin, 0, -cos]])
+        cos, sin = np.cos(np.radians(self.collimator_deg)), np.sin(np.radians(self.collimator_deg))
+        beam_to_gantry = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
         matrix = np.eye(4)
-        matrix[:3, :3] = table_to_patient @ room_to_table @ beam_to_room
+        matrix[:3, :3] = table_to_patient @ room_to_table @ gantry_to_room @ beam_to_gantry
         matrix[:3, 3] = self.isocentre_mm
         return matrix
 
