@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from DoseEvaluationLib.dose_settings import PlanSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from doseready.options import SettingsType, add_settings, settings_from
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output

@@ -1,8 +1,7 @@
-"""Settings of dose calculation and of test plans."""
+"""Settings of dose calculation."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from DoseReadyLib.errors import InputError
 from DoseReadyLib.settings import Settings, setting
 
 
@@ -42,32 +41,3 @@ class DoseSettings(Settings):
         advanced=True,
     )
     dose_device: str = setting("auto", "Where dose is calculated.", choices=("auto", "cpu", "cuda"), advanced=True)
-
-
-@dataclass(frozen=True)
-class PlanSettings(Settings):
-    target: str = setting("", "Name of the target structure.")
-    modality: str = setting("proton", "Kind of radiation. Only proton is available.", choices=("proton", "photon"))
-    prescription_gy: float = setting(
-        60.0, "Mean RBE-weighted dose to the target over all fractions, in Gy.", minimum=0.01, maximum=200.0
-    )
-    fractions: int = setting(30, "Number of fractions.", minimum=1, maximum=100)
-    gantry_angles_deg: tuple[float, ...] = setting(
-        (),
-        "Gantry angles in degrees. Without them, beams are chosen that avoid cut faces and cross bone.",
-        minimum=-360.0,
-        maximum=360.0,
-        option="gantry-angles",
-    )
-    beams: int = setting(1, "Number of beams to choose when no gantry angles are given.", minimum=1, maximum=4)
-    target_margin_mm: float = setting(
-        3.0, "Margin round the target that also gets the full dose, in mm.", minimum=0.0, maximum=20.0, advanced=True
-    )
-    dose: DoseSettings = field(default_factory=DoseSettings)
-
-
-def require_available(settings: PlanSettings) -> None:
-    if settings.modality != "proton":
-        raise InputError(
-            "Photon plans are not available: there is only a proton dose engine. Choose the modality proton."
-        )

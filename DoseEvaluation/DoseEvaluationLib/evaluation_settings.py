@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from DoseEvaluationLib.dose_settings import PlanSettings
 from DoseEvaluationLib.image_settings import ImageSettings
 from DoseEvaluationLib.metric_settings import DvhSettings, GammaSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseReadyLib.settings import Settings, setting
 
 

@@ -6,12 +6,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseEvaluationLib.beam_angles import CANDIDATE_ANGLES_DEG, TRACED_POINTS, Approach, Survey, best_approaches
-from DoseEvaluationLib.dose_settings import PlanSettings
 from DoseEvaluationLib.engines.bragg_curve import distal_range_mm
 from DoseEvaluationLib.engines.medium import Medium, medium_of
 from DoseEvaluationLib.engines.pencil_beam import SKIN_WATER_MM
 from DoseEvaluationLib.engines.traced_beam import COARSEST_RAYS_MM, fan_for, trace
 from DoseEvaluationLib.ion_plan import IonBeam
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import points_filling
 from DoseEvaluationLib.proton_range import BONE_PATH_MM, FIELD_MARGIN_MM, RAY_SPACING_MM
 from DoseEvaluationLib.range_comparison import BeamRange
@@ -65,7 +65,7 @@ def least_filled_angles(anatomy: SharedAnatomy, target: Structure, settings: Pla
     if not (inside := structure_mask(target, anatomy.reference) & medium.body).any():
         return ()
     points_mm = points_filling(inside, anatomy.reference)
-    points_mm = np.vstack([points_mm + settings.target_margin_mm * way for way in (*np.eye(3), *-np.eye(3))])
+    points_mm = np.vstack([points_mm + settings.margin_mm * way for way in (*np.eye(3), *-np.eye(3))])
     isocentre_mm = tuple(((points_mm.min(axis=0) + points_mm.max(axis=0)) / 2).tolist())
     position = provenance_of(anatomy.reference).patient_position
     survey, images = Survey(medium), _filled_and_whole(medium, anatomy.filled)
@@ -75,8 +75,10 @@ def least_filled_angles(anatomy: SharedAnatomy, target: Structure, settings: Pla
         geometry = BeamGeometry(isocentre_mm, angle_deg, 0.0, position if position in PATIENT_POSITIONS else "HFS")
         options.append((survey.approach(geometry, points_mm), _estimated_percent(geometry, sample_mm, images, medium)))
     for most_percent in TOLERATED_PERCENTS:
-        chosen = best_approaches([option for option, percent in options if percent <= most_percent], settings.beams)
-        if len(chosen) == settings.beams:
+        chosen = best_approaches(
+            [option for option, percent in options if percent <= most_percent], settings.beam_count
+        )
+        if len(chosen) == settings.beam_count:
             return tuple(approach.geometry.gantry_deg for approach in chosen)
     return ()
 

@@ -8,10 +8,10 @@ from pydicom.uid import generate_uid
 from scipy import ndimage
 
 from DoseEvaluationLib.beam_angles import CANDIDATE_ANGLES_DEG, CLEARANCES_MM, Approach, Survey, best_approaches
-from DoseEvaluationLib.dose_settings import PlanSettings, require_available
 from DoseEvaluationLib.engines.medium import Medium, medium_of
 from DoseEvaluationLib.engines.traced_beam import COARSEST_RAYS_MM, MOST_CUT_PERCENT, fan_for, trace
 from DoseEvaluationLib.ion_plan import IonPlan
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.spot_placement import uniform_beam
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
@@ -42,14 +42,13 @@ class UnreachableTargetError(InputError):
 
 @one_blas_thread()
 def make_plan(ct: sitk.Image, target: Structure, settings: PlanSettings, body: sitk.Image | None = None) -> IonPlan:
-    require_available(settings)
     if len(settings.gantry_angles_deg) > MOST_BEAMS:
         raise InputError(f"{len(settings.gantry_angles_deg)} gantry angles were given. Give at most {MOST_BEAMS}.")
     known = provenance_of(ct)
     position = known.patient_position if known.patient_position in PATIENT_POSITIONS else "HFS"
     with progress.stage("Choosing beams", 0.0, 0.25):
         medium = medium_of(ct, body, settings.dose)
-        mask, notes = _treated_mask(target, medium, settings.target_margin_mm)
+        mask, notes = _treated_mask(target, medium, settings.margin_mm)
         points_mm = points_filling(mask, ct)
         isocentre_mm = tuple(((points_mm.min(axis=0) + points_mm.max(axis=0)) / 2).round(1).tolist())
         survey = Survey(medium)
@@ -114,16 +113,16 @@ def _chosen(approaches: list[Approach], settings: PlanSettings, target: Structur
                 "so the tissue in front of it is unknown. Choose other angles, or leave them out to have them chosen."
             )
         return approaches
-    chosen = best_approaches(approaches, settings.beams)
+    chosen = best_approaches(approaches, settings.beam_count)
     if not chosen:
         raise UnreachableTargetError(
             f'No beam can reach all of target "{target.name}": from every gantry angle, the edge of the {medium.name} '
             "cuts the body on the way in, or the target is too deep. Use an image that shows more of the skin, or "
             "leave out the structures to have a test target chosen."
         )
-    if len(chosen) < settings.beams:
+    if len(chosen) < settings.beam_count:
         raise InputError(
-            f'Target "{target.name}" is open to {len(chosen)} of the {settings.beams} beams asked for: from other '
+            f'Target "{target.name}" is open to {len(chosen)} of the {settings.beam_count} beams asked for: from other '
             f"angles, the edge of the {medium.name} cuts the body, or the target is too deep. Ask for fewer beams."
         )
     return chosen

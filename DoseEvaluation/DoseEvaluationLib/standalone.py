@@ -4,9 +4,10 @@ import dataclasses
 
 import SimpleITK as sitk
 
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings
+from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.external import external_body
 from DoseEvaluationLib.ion_plan import IonPlan
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.trial_target import choose_target

@@ -3,19 +3,21 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from DoseEvaluationLib.dose_settings import PlanSettings
 from DoseEvaluationLib.evaluation_results import Target
 from DoseEvaluationLib.filled_path import least_filled_angles
 from DoseEvaluationLib.ion_plan import IonPlan
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import UnreachableTargetError, make_plan
 from DoseEvaluationLib.shared_anatomy import SharedAnatomy
 from DoseEvaluationLib.trial_target import choose_target
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import bounding_box, image_like, mask_of
-from DoseReadyLib.structures import Structure
+from DoseReadyLib.structures import Structure, StructureSet
 
 
-def trial_plan(anatomy: SharedAnatomy, target: Target | None, settings: PlanSettings) -> tuple[IonPlan, Target]:
+def trial_plan(
+    anatomy: SharedAnatomy, target: Target | None, settings: PlanSettings, structures: StructureSet | None = None
+) -> tuple[IonPlan, Target]:
     """On the target if there is one that a beam can reach, and otherwise on one that we choose."""
     unreachable = ""
     if target:

@@ -5,8 +5,9 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from DoseEvaluationLib.beam_angles import CANDIDATE_ANGLES_DEG, CLEARANCES_MM, Survey, best_approaches, merit_of
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings
+from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.medium import Medium, medium_of
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import points_filling
 from DoseEvaluationLib.proton_range import BONE_PATH_MM
 from DoseReadyLib.arrays import BoolArray, FloatArray
@@ -57,7 +58,7 @@ def _options(
             continue
         centres_mm = np.random.default_rng(0).permutation(centres_mm)[:candidates]
         for centre_mm in centres_mm[np.argsort(-_merits(survey, centres_mm, radius_mm), kind="stable")[:SURVEYED]]:
-            treated_mm = points_filling(_sphere(ct, centre_mm, radius_mm + PlanSettings().target_margin_mm), ct)
+            treated_mm = points_filling(_sphere(ct, centre_mm, radius_mm + PlanSettings().margin_mm), ct)
             approaches = [survey.approach(BeamGeometry(tuple(centre_mm), a), treated_mm) for a in CANDIDATE_ANGLES_DEG]
             options += [(best.merit + size_merit, centre_mm, radius_mm) for best in best_approaches(approaches, 1)]
             if any(merit >= GOOD_MERIT + size_merit for merit, _, _ in options):

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.io
 from scipy import ndimage
 
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings
+from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.bragg_curve import bragg_curve
 from DoseEvaluationLib.engines.calibration import GENERIC
 from DoseEvaluationLib.engines.proton_physics import energy_mev
@@ -13,6 +13,7 @@ from DoseEvaluationLib.ion_plan import RBE
 from DoseEvaluationLib.ion_plan_dicom import read_plan
 from DoseEvaluationLib.meterset import in_protons
 from DoseEvaluationLib.metric_settings import GammaSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
 from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings
+from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan, Layer
 from DoseEvaluationLib.ion_plan_dicom import write_plan
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib import files

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from DoseEvaluationLib.dose_settings import PlanSettings
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
 from DoseEvaluationLib.trial_target import choose_target
 from DoseReadyLib import images

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from DoseEvaluationLib.dose_settings import PlanSettings, require_available
+from DoseEvaluationLib.plan_settings import PlanSettings
 from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
 from DoseReadyLib import progress
@@ -24,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, PlanSettings)
-    require_available(settings)
 
     from DoseEvaluationLib.ion_plan_dicom import plan_file, write_plan
     from DoseReadyLib import files

@@ -4,7 +4,8 @@ import dataclasses
 
 import slicer
 
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings
+from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.scene.plans import SLICER_RT_PLAN
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene.labels import label_for

@@ -1,11 +1,12 @@
 """The jobs that the Dose Evaluation panel offers."""
 
 from DoseEvaluationLib.cohort_settings import CohortSettings
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings, require_available
+from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.image_settings import ImageSettings
 from DoseEvaluationLib.metric_settings import DvhSettings, GammaSettings, PrescriptionSettings
 from DoseEvaluationLib.phase_settings import PhaseSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.scene.engine_settings import SLICER_RT, CrossCheckSettings, EngineSettings
 from DoseEvaluationLib.scene.form_parts import (
     POINTS,
@@ -140,7 +141,6 @@ def _plan() -> Form:
 
 
 def _planning_arguments(values: Arguments) -> Arguments:
-    require_available(PlanSettings(modality=values["modality"]))
     require_structures_for_target(values)
     return values
 

@@ -7,8 +7,9 @@ from typing import Any
 import SimpleITK as sitk
 
 from DoseEvaluationLib import tasks
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings, require_available
+from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.scene import evaluation, metrics, overviews, slicer_rt
 from DoseEvaluationLib.scene.arguments import checked_folder, files_in, for_worker
 from DoseEvaluationLib.scene.engine_settings import OURS, EngineSettings
@@ -104,7 +105,7 @@ class DoseEvaluationLogic(Logic):
     @operation
     def plan(self, ct: Any, structures: Any = None, **settings: Any) -> Steps[Any]:
         """A node that holds a test plan for the structure that `target` names, or for a sphere in the body."""
-        require_available(PlanSettings.from_values(settings))
+        PlanSettings.from_values(settings)  # Refuses at once what the worker would.
         frame = Frame(ct)
         image, structure_set = frame.image(ct, "CT", "CT"), structures and frame.structures(structures)
         arguments = {"ct": image, "structures": structure_set}

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from DoseEvaluationLib.dose_settings import DoseSettings, PlanSettings
+from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import UnreachableTargetError, make_plan
 from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate
