@@ -55,7 +55,7 @@ class PlanSettings(Settings):
     )
     beams: int | None = setting(
         None,
-        "Number of beams to choose when no gantry angles are given. Without it: one proton or up to seven photon beams.",
+        "How many gantry angles to choose, if none are given. Without it: one for protons, up to seven for photons.",
         minimum=1,
         maximum=MOST_BEAMS,
     )
