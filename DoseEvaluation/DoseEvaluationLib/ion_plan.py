@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from DoseEvaluationLib.engines.proton_machine import GENERIC, ProtonMachine
+from DoseEvaluationLib.engines.shifter_materials import WATER, Material
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.provenance import Provenance
@@ -14,6 +16,7 @@ RBE = 1.1
 @dataclass(frozen=True, eq=False)
 class Layer:
     energy_mev: float
+    """Nominal."""
     spots_mm: FloatArray
     """(n, 2) positions in the isocentre's plane, along IEC GANTRY x and y."""
     weights: FloatArray
@@ -23,8 +26,17 @@ class Layer:
 @dataclass(frozen=True)
 class RangeShifter:
     water_thickness_mm: float
+    """NaN where the plan leaves it to the machine, until `meterset` has put the beam on one."""
     distance_mm: float
     """From the isocentre to the face nearest the patient."""
+    identifier: str = ""
+    material: Material = WATER
+    distance_is_snout: bool = False
+    """The plan gives only the snout's position."""
+
+    @property
+    def thickness_mm(self) -> float:
+        return self.water_thickness_mm / self.material.stopping_power
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,7 @@ class IonBeam:
     layers: tuple[Layer, ...]
     range_shifter: RangeShifter | None = None
     stated_dose: StatedDose | None = None
+    machine: ProtonMachine = GENERIC
 
     @property
     def spots_mm(self) -> FloatArray:

@@ -8,7 +8,8 @@ from DoseReadyLib.arrays import FloatArray
 PROTON_MEV = 938.272
 ELECTRON_MEV = 0.510999
 MEAN_EXCITATION_MEV = 75e-6  # ICRU 49
-BETHE_MEV_PER_MM = 0.0307075 * 0.55509  # 4π N_A r_e² m c² times water's Z/A and density
+WATER_ELECTRONS_PER_NUCLEON = 0.55509
+BETHE_MEV_PER_MM = 0.0307075 * WATER_ELECTRONS_PER_NUCLEON  # 4π N_A r_e² m c² times water's Z/A and density
 SCATTERING_LENGTH_MM = 468.8
 
 
@@ -16,12 +17,16 @@ def running_integral(values: FloatArray, positions: FloatArray) -> FloatArray:
     return np.concatenate([[0.0], np.cumsum((values[1:] + values[:-1]) / 2 * np.diff(positions))])
 
 
-def stopping_power_mev_per_mm(energy_mev: ArrayLike) -> FloatArray:
-    """Bethe's formula. Shell and density corrections would change a clinical range by about 0.1%."""
+def stopping_number(energy_mev: ArrayLike, mean_excitation_mev: float) -> FloatArray:
+    """The part of Bethe's formula that depends on the energy."""
     gamma = 1 + np.asarray(energy_mev) / PROTON_MEV
     beta_squared = 1 - gamma**-2
-    logarithm = np.log(2 * ELECTRON_MEV * beta_squared * gamma**2 / MEAN_EXCITATION_MEV)
-    return BETHE_MEV_PER_MM / beta_squared * (logarithm - beta_squared)
+    return np.log(2 * ELECTRON_MEV * beta_squared * gamma**2 / mean_excitation_mev) / beta_squared - 1
+
+
+def stopping_power_mev_per_mm(energy_mev: ArrayLike) -> FloatArray:
+    """Bethe's formula. Shell and density corrections would change a clinical range by about 0.1%."""
+    return BETHE_MEV_PER_MM * stopping_number(energy_mev, MEAN_EXCITATION_MEV)
 
 
 _ENERGIES_MEV = np.geomspace(0.3, 400, 3000)

@@ -1,0 +1,57 @@
+"""What range shifters are made of. Densities, compositions and excitation energies are those of ICRU 49."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+from DoseEvaluationLib.engines import proton_physics as physics
+
+REFERENCE_MEV = 150.0
+_ELEMENTS = {"H": (1, 1.008), "C": (6, 12.011), "N": (7, 14.007), "O": (8, 15.999)}
+
+
+@dataclass(frozen=True)
+class Material:
+    name: str
+    density_g_per_cm3: float
+    mean_excitation_ev: float
+    mass_fractions: tuple[tuple[str, float], ...]
+
+    @functools.cached_property
+    def stopping_power(self) -> float:
+        """Relative to water."""
+        electrons = sum(share * _ELEMENTS[symbol][0] / _ELEMENTS[symbol][1] for symbol, share in self.mass_fractions)
+        own, water = (
+            float(physics.stopping_number(REFERENCE_MEV, mev))
+            for mev in (self.mean_excitation_ev * 1e-6, physics.MEAN_EXCITATION_MEV)
+        )
+        return self.density_g_per_cm3 * electrons / physics.WATER_ELECTRONS_PER_NUCLEON * own / water
+
+    @functools.cached_property
+    def relative_scattering(self) -> float:
+        """The scattering power, against water that slows protons as much."""
+        return self._scattering / WATER._scattering / self.stopping_power
+
+    @functools.cached_property
+    def _scattering(self) -> float:
+        """In proportion to the inverse of Gottschalk's scattering length (arXiv:0908.1413)."""
+        elements = ((share, *_ELEMENTS[symbol]) for symbol, share in self.mass_fractions)
+        return self.density_g_per_cm3 * sum(
+            share * z**2 / a * (2 * math.log(33219 * (a * z) ** (-1 / 3)) - 1) for share, z, a in elements
+        )
+
+
+WATER = Material("water", 1.0, 75.0, (("H", 0.111894), ("O", 0.888106)))
+AIR = Material("air", 0.001205, 85.7, (("N", 0.76), ("O", 0.24)))
+POLYCARBONATE = Material("polycarbonate", 1.2, 73.1, (("H", 0.055491), ("C", 0.755751), ("O", 0.188758)))
+PMMA = Material("PMMA", 1.19, 74.0, (("H", 0.080538), ("C", 0.599848), ("O", 0.319614)))
+POLYETHYLENE = Material("polyethylene", 0.94, 57.4, (("H", 0.143711), ("C", 0.856289)))
+POLYSTYRENE = Material("polystyrene", 1.06, 68.7, (("H", 0.077418), ("C", 0.922582)))
+_BY_NAME = {one.name.lower(): one for one in (WATER, POLYCARBONATE, PMMA, POLYETHYLENE, POLYSTYRENE)}
+_TRADE_NAMES = {"lexan": POLYCARBONATE, "lucite": PMMA, "perspex": PMMA, "plexiglas": PMMA, "acrylic": PMMA}
+
+
+def material_named(name: str) -> Material:
+    if found := (_BY_NAME | _TRADE_NAMES).get(name.strip().lower()):
+        return found
+    raise ValueError(f'the material "{name:.40}" is none of {", ".join(one.name for one in _BY_NAME.values())}')
