@@ -33,8 +33,6 @@ from DoseReadyLib.registration.stored import Registration
 from DoseReadyLib.structures import StructureSet
 
 NO_RANGE = "Ready doses were given, so proton range is no part of this verdict."
-PARTLY_COMPARED = "of the body lies in both CTs"
-"""Marks the image comparison's note on coverage, which cannot tell filled voxels from matched ones."""
 CARRIED = {
     STRUCTURES: "The structures were drawn on the test CT, and were carried with it to the reference.",
     TEST_DOSE: "The test dose was carried with the test CT to the reference.",
@@ -116,7 +114,7 @@ def evaluate(
         *alike.record.notes,
         *(note for role, note in CARRIED.items() if role in moving),
         *anatomy.notes,
-        *(note for note in images.notes if not (PARTLY_COMPARED in note and anatomy.borrowed.any())),
+        *images.notes,
         *dose.notes,
     ]
     return Evaluation(

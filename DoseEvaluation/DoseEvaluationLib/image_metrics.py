@@ -55,7 +55,8 @@ def compare_images(
 ) -> ImageComparison:
     """Compare on the reference's grid. The body is the mask, or else the reference's outline: never the test's.
 
-    `filled` marks voxels of the test that were taken from the reference. They count in no figure.
+    `filled` marks voxels of the test that were taken from the reference. They count in no figure, and the caller, who
+    knows why they were taken, says how much was compared.
     """
     pair = _paired(reference, test, filled)
     with progress.stage("Finding the body", 0.0, 0.25):
@@ -72,6 +73,9 @@ def compare_images(
         tally = Tally.of(reference_hu, test_hu, settings.limits_hu)
     with progress.stage("Measuring distances", 0.8, 1.0):
         surfaces, paths = _surfaces(pair, region, settings), path_lengths(pair, region, point_mm, calibration)
+    if covered_fraction < 1 and filled is None:
+        covered = percent_text(covered_fraction)
+        notes = (f"Only {covered} of the body lies in both CTs. The image figures are for that part.", *notes)
     notes += (SYNTHRAD_NEEDS_MASK,) if is_synthrad and mask is None else ()
     return ImageComparison(
         mae_hu=mae_hu,
@@ -98,7 +102,7 @@ def compare_images(
         path_lengths=paths,
         preset=settings.image_preset,
         region=image_like(region, reference),
-        notes=_notes(reference_hu, test_hu, covered_fraction) + notes,
+        notes=notes + _emptiness_notes(reference_hu, test_hu),
     )
 
 
@@ -180,18 +184,14 @@ def _region(
     return region, float(in_reference * np.count_nonzero(region) / np.count_nonzero(body))
 
 
-def _notes(reference_hu: FloatArray, test_hu: FloatArray, covered_fraction: float) -> tuple[str, ...]:
-    notes = []
-    if covered_fraction < 1:
-        covered = percent_text(covered_fraction)
-        notes.append(f"Only {covered} of the body lies in both CTs. The image figures are for that part.")
+def _emptiness_notes(reference_hu: FloatArray, test_hu: FloatArray) -> tuple[str, ...]:
     empty_fraction = float(np.mean((test_hu < AIR_HU + 1) & (reference_hu > LEAST_TISSUE_HU)))
-    if empty_fraction > NOTABLY_EMPTY_FRACTION:
-        notes.append(
-            f"In {empty_fraction:.0%} of the compared volume the test CT is empty where the reference has tissue, and "
-            "that counts as error. If it lies outside the test's field of view, give that field as the mask."
-        )
-    return tuple(notes)
+    if empty_fraction <= NOTABLY_EMPTY_FRACTION:
+        return ()
+    return (
+        f"In {empty_fraction:.0%} of the compared volume the test CT is empty where the reference has tissue, and "
+        "that counts as error. If it lies outside the test's field of view, give that field as the mask.",
+    )
 
 
 def _correlation(first: FloatArray, second: FloatArray) -> float | None:

@@ -17,7 +17,6 @@ from DoseReadyLib.images import (
     finite_hu,
     image_like,
     mask_of,
-    require_overlap,
     resample,
     resample_mask,
     spacing_zyx_mm,
@@ -78,12 +77,6 @@ class SharedAnatomy:
 def outlined(ct: sitk.Image, role: str) -> Outlined:
     finite_hu(ct, role)
     return Outlined(ct, ct_body(ct))
-
-
-def share_anatomy(reference: sitk.Image, test: sitk.Image) -> SharedAnatomy:
-    """As the CTs lie, cut to the part that both cover."""
-    require_overlap(reference, "reference CT", test, "test CT")
-    return share_placed(outlined(reference, "reference CT"), Placement(outlined(test, "test CT")), fill=False)
 
 
 def share_placed(reference: Outlined, placement: Placement, fill: bool) -> SharedAnatomy:

@@ -4,7 +4,8 @@ import json
 
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.shared_anatomy import share_anatomy
+from DoseEvaluationLib.placement import Placement
+from DoseEvaluationLib.shared_anatomy import outlined, share_placed
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image, read_structures
 from DoseReadyLib.images import mask_of
@@ -86,7 +87,8 @@ def _judged_with(ct, tests, structures):
 
 def _cut_faces(reference, test):
     """A count that grows with every voxel at which the test alone is cut."""
-    return int(mask_of(share_anatomy(reference, test).body_for_planning()).sum())
+    anatomy = share_placed(outlined(reference, "reference CT"), Placement(outlined(test, "test CT")), fill=False)
+    return int(mask_of(anatomy.body_for_planning()).sum())
 
 
 def _is_right(result, target, test):

@@ -4,12 +4,17 @@ import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 
-from DoseEvaluationLib.shared_anatomy import share_anatomy
+from DoseEvaluationLib.placement import Placement
+from DoseEvaluationLib.shared_anatomy import outlined, share_placed
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import coverage, mask_of, resample, resample_mask, values_of
 from Testing.DoseEvaluation._blocks import X_MM, on_grid, water_hu
 
 WATER = on_grid(water_hu())
+
+
+def share_anatomy(reference, test):
+    return share_placed(outlined(reference, "reference CT"), Placement(outlined(test, "test CT")), fill=False)
 
 
 def test_a_test_ct_of_half_the_body_cuts_both_there():
