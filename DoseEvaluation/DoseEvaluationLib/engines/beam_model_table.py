@@ -42,7 +42,7 @@ def _machine(lines: tuple[str, ...]) -> ProtonMachine:
     if re.search(r"SpotSize1x|Nozzle exit", text, re.IGNORECASE):
         return _from_library(text, lines)
     rows = _columns(split_rows(list(lines), _is_data), _CSV_HEADINGS)
-    if not (stated := re.search(r"BMODPOS\W*?(-?\d+(?:[.,]\d+)?)\W*(mm|cm)\b", text, re.IGNORECASE)):
+    if not (stated := re.search(r"(?:BMODPOS|valid at)\W*(\d+(?:[.,]\d+)?)\W*(mm|cm)\b", text, re.IGNORECASE)):
         raise ValueError(
             'it does not say where its spots are defined; a line such as "# BMODPOS 500 mm" gives that plane\'s '
             "distance before the isocentre"
@@ -57,7 +57,7 @@ def _from_library(text: str, lines: tuple[str, ...]) -> ProtonMachine:
     """MCsquare slows protons in the air after the nozzle, but its phase space stands for the scattering there too."""
     spaced = [line.partition("#")[0] for line in lines]
     rows = _columns(split_rows([re.sub(r"\s+", " ", line.strip()) for line in spaced], _is_data), _BDL_HEADINGS)
-    if (count := re.search(r"^\W*(\d+) energies", text, re.MULTILINE)) and int(count[1]) != len(rows):
+    if (count := re.search(r"^\W*(\d+) energies", text, re.MULTILINE)) and int(count[1]) > len(rows):
         raise ValueError(f"it announces {count[1]} energies and lists {len(rows)}")
     plane_mm, along_x_mm, along_y_mm = (
         _stated(text, f"{what} to Isocenter distance") for what in ("Nozzle exit", "SMX", "SMY")
@@ -137,7 +137,9 @@ def _columns(rows: Rows, headings: tuple[str, ...]) -> list[list[float]]:
 
 
 def _plain(heading: str) -> str:
-    return re.sub(r"[^a-z0-9']", "", heading.lower().replace("’", "'").replace("′", "'")).lstrip("'")
+    """Older copies of the Danish table head the same correlation coefficients "cov"."""
+    primed = re.sub("[\u2019\u2032]", "'", heading.lower()).replace("cov(", "cor(")
+    return re.sub(r"[^a-z0-9']", "", primed).lstrip("'")
 
 
 def _number(cell: str) -> float | None:
