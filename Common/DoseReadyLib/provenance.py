@@ -27,10 +27,14 @@ class Provenance:
     sop_class_uid: str = ""
     instance_uids: tuple[str, ...] = ()
     synthetic_method: str = ""
+    is_stopping_power: bool = False
+    """The CT's values are 1000 × (proton stopping power relative to water − 1), which no HU curve may touch."""
     dose_type: str = ""
     """PHYSICAL or EFFECTIVE (RBE-weighted)."""
     is_partial_dose: bool = False
     """The dose is known to lack beams of its plan."""
+    has_assumed_densities: bool = False
+    """The dose was calculated with densities from contours, not from a CT, so it supports no verdict."""
     plan_uid: str = ""
     plan_sop_class_uid: str = ""
     referenced_uids: tuple[str, ...] = ()

@@ -9,6 +9,21 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import Provenance
 
 
+@dataclass(frozen=True)
+class Override:
+    """What a planning system puts in place of the CT's values in a structure. None means not stated."""
+
+    mass_density: float | None = None
+    """In g/cm³."""
+    electron_density: float | None = None
+    stopping_power: float | None = None
+    """Like the electron density, relative to water."""
+    mean_excitation_ev: float | None = None
+    atomic_numbers: tuple[int, ...] = ()
+    mass_fractions: tuple[float, ...] = ()
+    material: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Structure:
     """One solid, given by `contours_mm` or by `mask`, never both."""
@@ -22,6 +37,9 @@ class Structure:
     kind: str = ""
     """DICOM's RT ROI Interpreted Type, such as PTV, ORGAN, EXTERNAL or SUPPORT."""
     colour_rgb: tuple[int, int, int] | None = None
+    number: int | None = None
+    """DICOM's ROI Number, by which a plan refers to a bolus."""
+    override: Override | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,8 @@ import SimpleITK as sitk
 from DoseEvaluationLib import verdict
 from DoseEvaluationLib.dose_comparison import compare_doses
 from DoseEvaluationLib.dose_pair import calculated_doses, ready_doses
-from DoseEvaluationLib.engines.calibration import GENERIC, read_calibration
+from DoseEvaluationLib.engines.calibration import GENERIC
+from DoseEvaluationLib.engines.calibration_tables import read_calibration
 from DoseEvaluationLib.evaluation_inputs import STRUCTURES, TEST_DOSE, Inputs
 from DoseEvaluationLib.evaluation_results import Evaluation, Target
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings

@@ -1,25 +1,51 @@
-"""A plan's dose on a CT."""
+"""A plan's dose on a CT, by the engine for its radiation."""
 
+import dataclasses
 import math
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
+from pydicom.uid import RTIonPlanStorage, RTPlanStorage
 
+from DoseEvaluationLib.dose_record import DoseRecord
 from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.engines.calibration import GENERIC
+from DoseEvaluationLib.engines.densities import Quantity
 from DoseEvaluationLib.engines.medium import Medium, medium_of
 from DoseEvaluationLib.engines.traced_beam import BEYOND_SKIN_MM, fan_for, trace
-from DoseEvaluationLib.ion_plan import RBE, IonPlan
+from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.meterset import in_protons
-from DoseReadyLib import progress
-from DoseReadyLib.arrays import BoolArray
+from DoseEvaluationLib.photon_plan import PhotonPlan
+from DoseEvaluationLib.plans import Plan
+from DoseReadyLib import morphology, progress
+from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.images import grid_with_spacing, image_like, mask_of, spacing_zyx_mm
 from DoseReadyLib.provenance import named, provenance_of, with_provenance
+from DoseReadyLib.structures import StructureSet
 from DoseReadyLib.threads import one_blas_thread
 
 MOST_DOSE_VOXELS = 250_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class CalculatedDose:
+    dose: sitk.Image
+    """In Gy over all fractions, RBE-weighted for protons. Its provenance holds the notes."""
+    record: DoseRecord
+    halves: tuple[sitk.Image, ...] | None = None
+    """From Monte Carlo: two doses of independent seeds, whose mean is `dose`."""
+
+
+@dataclass(frozen=True, eq=False)
+class _EngineResult:
+    dose_gy: FloatArray
+    record: DoseRecord
+    notes: tuple[str, ...]
+    halves_gy: tuple[FloatArray, ...] = ()
 
 
 def dose_grid(ct: sitk.Image, settings: DoseSettings) -> sitk.Image:
@@ -33,43 +59,104 @@ def dose_grid(ct: sitk.Image, settings: DoseSettings) -> sitk.Image:
     return grid_with_spacing(ct, settings.dose_spacing_mm)
 
 
-@one_blas_thread()
 def recalculate(
-    plan: IonPlan,
+    plan: Plan,
     ct: sitk.Image,
     settings: DoseSettings,
     body: sitk.Image | None = None,
     grid: sitk.Image | None = None,
+    structures: StructureSet | None = None,
 ) -> sitk.Image:
-    """RBE-weighted dose to water in Gy, for all fractions, on `grid` (by default `dose_grid`)."""
-    known = provenance_of(ct)
-    require_same_frame(plan.provenance, "plan", known, "CT")
+    """The dose of `calculate`, on `grid` (by default `dose_grid`)."""
+    require_same_frame(plan.provenance, "plan", provenance_of(ct), "CT")
     grid = dose_grid(ct, settings) if grid is None else grid
-    with progress.stage("Preparing the CT", 0.0, 0.3):
-        medium = medium_of(ct, body, settings)
-        beams, scale_notes = in_protons(plan, settings)
-    total = np.zeros(grid.GetSize()[::-1], np.float32)
-    with progress.stage("Calculating proton dose", 0.3, 1.0):
-        for beam in progress.each(beams):
-            fan, dose = trace(beam, fan_for(beam, medium.corners_mm, settings.dose_spacing_mm), medium).dose_gy()
-            fan.add_to(total, grid, dose * np.float32(plan.fractions), medium.device)
-    total *= _near_body(medium, grid)
-    engine_note = (
-        f"Dose to water with an RBE of {RBE}, by a pencil beam on a generic proton machine, not a clinic's own."
-    )
+    with progress.stage("Preparing the CT", 0.0, 0.2):
+        medium = medium_of(ct, body, settings, structures=structures)
+    with progress.stage("", 0.2, 1.0):
+        return calculate(plan, medium, settings, grid).dose
+
+
+@one_blas_thread()
+def calculate(
+    plan: Plan, medium: Medium, settings: DoseSettings, grid: sitk.Image, like: DoseRecord | None = None
+) -> CalculatedDose:
+    """`like` is the record of the plan on another CT: with its engine and histories, the two doses compare."""
+    known, is_proton = provenance_of(medium.grid), isinstance(plan, IonPlan)
+    require_same_frame(plan.provenance, "plan", known, "CT")
+    with progress.stage(f"Calculating {'proton' if is_proton else 'photon'} dose", 0.0, 1.0):
+        if isinstance(plan, IonPlan):
+            result = _proton_dose(plan, medium, settings, grid, like)
+        else:
+            result = _photon_dose(plan, medium, settings, grid)
     provenance = known.derived(
         modality="RTDOSE",
-        dose_type="EFFECTIVE",
+        dose_type="EFFECTIVE" if is_proton else "PHYSICAL",
+        has_assumed_densities=not result.record.supports_verdict,
         plan_uid=plan.provenance.plan_uid,
+        plan_sop_class_uid=str(RTIonPlanStorage if is_proton else RTPlanStorage),
         frame_of_reference_uid=known.frame_of_reference_uid or plan.provenance.frame_of_reference_uid,
         identity=known.identity or plan.provenance.identity,
-        notes=(engine_note, *medium.notes, *scale_notes, *plan.provenance.notes),
+        notes=tuple(dict.fromkeys((*result.record.notes, *medium.notes, *result.notes, *plan.provenance.notes))),
     )
-    return with_provenance(image_like(total, grid), provenance)
+    reported = _near_body(medium, grid)
+    dose, *halves = (
+        with_provenance(image_like(np.multiply(values, reported, dtype=np.float32), grid), provenance)
+        for values in (result.dose_gy, *result.halves_gy)
+    )
+    return CalculatedDose(dose, result.record, tuple(halves) or None)
+
+
+def _proton_dose(
+    plan: IonPlan, medium: Medium, settings: DoseSettings, grid: sitk.Image, like: DoseRecord | None
+) -> _EngineResult:
+    beams, notes = in_protons(plan, settings)
+    engine = like.engine if like else "monte-carlo" if settings.proton_engine == "monte-carlo" else "pencil-beam"
+    machine = beams[0].machine
+    record = _record("proton", engine, settings, machine, medium)
+    if engine == "monte-carlo":
+        from DoseEvaluationLib.engines.monte_carlo.engine import proton_dose
+
+        run = proton_dose(beams, medium, machine, grid, settings, like.protons if like else None)
+        record = dataclasses.replace(record, uncertainty_percent=run.uncertainty_percent, protons=run.protons)
+        halves_gy = tuple(half * plan.fractions for half in run.halves_gy)
+        return _EngineResult(run.dose_gy * plan.fractions, record, notes, halves_gy)
+    total = np.zeros(grid.GetSize()[::-1], np.float32)
+    for beam in progress.each(beams):
+        fan, dose = trace(beam, fan_for(beam, medium.corners_mm, settings.dose_spacing_mm), medium).dose_gy()
+        fan.add_to(total, grid, dose * np.float32(plan.fractions), medium.device)
+    return _EngineResult(total, record, notes)
+
+
+def _photon_dose(plan: PhotonPlan, medium: Medium, settings: DoseSettings, grid: sitk.Image) -> _EngineResult:
+    from DoseEvaluationLib.engines.photon.engine import machine_for, photon_dose_gy, photon_notes
+
+    machine = machine_for(settings)
+    notes = tuple(photon_notes(plan, machine, settings))
+    groups: dict[tuple[int, ...], list[Any]] = {}
+    for beam in plan.beams:
+        groups.setdefault(tuple(sorted(beam.bolus_roi_numbers)), []).append(
+            dataclasses.replace(beam, bolus_roi_numbers=())
+        )
+    notes += medium.bolus_notes({beam.name: beam.bolus_roi_numbers for beam in plan.beams}, plan.named)
+    total = np.zeros(grid.GetSize()[::-1], np.float32)
+    for numbers, beams in progress.each(list(groups.items())):
+        part = dataclasses.replace(plan, beams=tuple(beams))
+        total += photon_dose_gy(part, medium.with_bolus(numbers), machine, grid, settings)
+    return _EngineResult(total, _record("photon", "collapsed-cone", settings, machine, medium), notes)
+
+
+def _record(radiation: str, engine: str, settings: DoseSettings, machine: Any, medium: Medium) -> DoseRecord:
+    quantity: Quantity = "stopping_power" if radiation == "proton" else "electron_density"
+    calibration, is_scanned = medium.matter.calibration, not medium.has_assumed_densities
+    curve = calibration.source_of(quantity) if is_scanned else "the structures, not from a CT"
+    is_generic_curve = is_scanned and calibration is GENERIC
+    return DoseRecord(
+        radiation, engine, settings.dose_to, machine.name, machine.is_generic, curve, is_generic_curve, is_scanned
+    )
 
 
 def _near_body(medium: Medium, grid: sitk.Image) -> BoolArray:
     """Dose is kept a little beyond the skin, so that a target under it does not lose dose to a voxel of outline."""
-    body = image_like(medium.body, medium.stopping_power)
+    body = image_like(medium.body, medium.grid)
     inside = mask_of(sitk.Resample(body, grid, sitk.Transform(), sitk.sitkNearestNeighbor))
-    return ndimage.maximum_filter(inside, [2 * math.ceil(BEYOND_SKIN_MM / mm) + 1 for mm in spacing_zyx_mm(grid)])
+    return morphology.grown(inside, [math.ceil(BEYOND_SKIN_MM / mm) for mm in spacing_zyx_mm(grid)])

@@ -91,7 +91,7 @@ def _clinic_protons_per_mu():
 
 def _block(stopping_power, slab_y_mm=0.0):
     """The clinic's block of solid water, 205 mm deep, with a 5 mm slab of PMMA across the isocentre."""
-    block_hu, slab_hu = np.interp([stopping_power, 1.16], GENERIC.stopping_power, GENERIC.hu)
+    block_hu, slab_hu = np.interp([stopping_power, 1.16], GENERIC(np.arange(1000.0)), np.arange(1000.0))
     box = phantoms.grid((-110, -115, -110), (110, 115, 110), (2.5, 1.25, 2.5))
     body = phantoms.painted(box, lambda x, y, z: (abs(x) < 102.5) & (abs(y) < 102.5) & (abs(z) < 100))
     hu = values_of(phantoms.painted(box, lambda x, y, z: np.where(abs(y - slab_y_mm) < 2.5, slab_hu, block_hu)))

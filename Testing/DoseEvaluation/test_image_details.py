@@ -7,7 +7,7 @@ from scipy import stats
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from sklearn import metrics
 
-from DoseEvaluationLib.engines.calibration import Calibration
+from DoseEvaluationLib.engines.calibration import Calibration, Curve
 from DoseEvaluationLib.image_metrics import compare_images
 from DoseEvaluationLib.image_settings import ImageSettings
 from DoseEvaluationLib.report.image_plots import image_figures
@@ -17,7 +17,7 @@ from DoseReadyLib.provenance import with_provenance
 from Testing.analytic import PATIENT_POSITIONS, field
 from Testing.DoseEvaluation.test_image_metrics import GRID, image_of, in_body, limb, textures
 
-DENSITY = Calibration((-1000, 0, 1000), (0, 1, 2), "1 + HU / 1000")
+DENSITY = Calibration((Curve("stopping_power", (-1000, 0, 1000), (0, 1, 2), "1 + HU / 1000"),))
 FINE = {"size": (90, 90, 9), "spacing_mm": 2.0}
 
 

@@ -32,7 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, ImageSettings)
-    from DoseEvaluationLib.engines.calibration import GENERIC, read_calibration
+    from DoseEvaluationLib.engines.calibration import GENERIC
+    from DoseEvaluationLib.engines.calibration_tables import read_calibration
     from DoseEvaluationLib.image_metrics import compare_images
     from DoseReadyLib.files import read_image, read_mask
     from DoseReadyLib.provenance import provenance_of

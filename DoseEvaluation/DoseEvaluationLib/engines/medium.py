@@ -1,22 +1,29 @@
-"""The patient as the protons see it."""
+"""The patient as the radiation sees it."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from DoseEvaluationLib.dose_settings import DoseSettings
-from DoseEvaluationLib.engines.calibration import GENERIC, read_calibration
+from DoseEvaluationLib.engines.calibration_tables import calibration_for
+from DoseEvaluationLib.engines.densities import Quantity
 from DoseEvaluationLib.engines.fan import Fan
+from DoseEvaluationLib.engines.matter import Box, Insert, Matter, placed, shape_of
+from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.body import ct_body, without_couch
+from DoseReadyLib.body import SKIN_HU, ct_body
 from DoseReadyLib.devices import choose_device
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import AIR_HU, bounding_box, corners_mm, hu_of, image_like, mask_of, resample_mask, same_grid
+from DoseReadyLib.images import AIR_HU, bounding_box, corners_mm, image_like, mask_of, resample_mask, same_grid
 from DoseReadyLib.no_data import cut_surface
 from DoseReadyLib.provenance import named
+from DoseReadyLib.structures import StructureSet
 
 BONE_HU = 200.0
 METAL_HU = 3000.0
@@ -26,23 +33,108 @@ SURELY_IN_BODY_MM = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Medium:
+    """Volumes are zero where there is no matter, and are made when first asked for.
+
+    Masks and plain volumes lie on `grid`. Engines transport through the `continued` volumes, which share another grid
+    with the same axes and spacing: it is cropped to the matter, holds a couch that lies beyond the CT's box, and
+    repeats the end slices, since the body goes on beyond them and scatters radiation back in.
+    """
+
     name: str
     """How an error message calls the CT."""
-    stopping_power: sitk.Image
-    continued: sitk.Image
-    """The stopping power with its end slices repeated. The body goes on beyond them, and scatters protons back in."""
+    matter: Matter
     body: BoolArray
+    """The patient alone."""
     bone: BoolArray
-    corners_mm: FloatArray
-    """Of the box that holds all the matter."""
     device: str
     notes: tuple[str, ...]
     cut_surface: sitk.Image | None
     """Where the body borders on voxels without data, if it does."""
+    has_matter_outside_body: bool = False
+    """A couch, fixation or bolus."""
+    boluses: dict[int, Insert] = field(default_factory=dict)
+    """By ROI number. They count only in `with_bolus`."""
+    has_assumed_densities: bool = False
+    """The whole body's densities come from structures, so that a dose says nothing about the CT."""
+
+    @property
+    def grid(self) -> sitk.Image:
+        """The CT, for its geometry and provenance."""
+        return self.matter.ct
+
+    @cached_property
+    def stopping_power(self) -> sitk.Image:
+        return self._on_grid("stopping_power")
+
+    @cached_property
+    def mass_density(self) -> sitk.Image:
+        return self._on_grid("mass_density")
+
+    @cached_property
+    def electron_density(self) -> sitk.Image:
+        return self._on_grid("electron_density")
+
+    @cached_property
+    def tissue(self) -> NDArray[np.uint8]:
+        """Indices into `TISSUES`."""
+        return self.matter.tissue(self.matter.ct_box)
+
+    @cached_property
+    def overridden(self) -> BoolArray:
+        """The voxels whose values come from a structure, not from the CT."""
+        return self.matter.replaced()
+
+    @cached_property
+    def continued(self) -> sitk.Image:
+        """The stopping power. It alone sets the protons' range, in every engine."""
+        return self._continued("stopping_power")
+
+    @cached_property
+    def continued_mass_density(self) -> sitk.Image:
+        return self._continued("mass_density")
+
+    @cached_property
+    def continued_electron_density(self) -> sitk.Image:
+        return self._continued("electron_density")
+
+    @cached_property
+    def continued_tissue(self) -> NDArray[np.uint8]:
+        return np.pad(self.matter.tissue(self._box), self._repeats, "edge")
+
+    @cached_property
+    def corners_mm(self) -> FloatArray:
+        """Of the box that holds all the matter."""
+        return corners_mm(placed(np.zeros(shape_of(self._continued_box), np.uint8), self.grid, self._continued_box))
+
+    def scaled(self, factor: float) -> "Medium":
+        """With every density and stopping power multiplied, as an error of the calibration would."""
+        return dataclasses.replace(self, matter=dataclasses.replace(self.matter, scale=self.matter.scale * factor))
+
+    def with_bolus(self, numbers: Iterable[int]) -> "Medium":
+        """As a beam sees it that refers to the boluses with these ROI numbers."""
+        if not (added := tuple(self.boluses[number] for number in numbers)):
+            return self
+        matter = dataclasses.replace(self.matter, inserts=self.matter.inserts + added)
+        return dataclasses.replace(self, matter=matter, has_matter_outside_body=True)
+
+    def bolus_notes(self, numbers_by_beam: Mapping[str, Sequence[int]], plan_name: str) -> tuple[str, ...]:
+        """Refuses a beam whose bolus is not known."""
+        for beam, numbers in numbers_by_beam.items():
+            if missing := sorted(set(numbers) - set(self.boluses)):
+                raise InputError(
+                    f'Beam "{beam}" of the {plan_name} has a bolus, structure number {missing[0]}, whose contours are '
+                    "not given. Give the plan's own structure set (--structures)."
+                )
+        notes = []
+        for number, bolus in self.boluses.items():
+            users = ", ".join(f'"{beam}"' for beam, numbers in numbers_by_beam.items() if number in numbers)
+            use = f"is used by {users}" if users else "is left out, since no beam refers to it"
+            notes.append(f'Bolus "{bolus.material.name}" {use}.')
+        return tuple(notes)
 
     def enters_through_cut(self, fan: Fan) -> BoolArray:
         """The rays that first meet the body at the image's edge or next to voxels without data, not at its skin."""
-        body = image_like(self.body, self.stopping_power)
+        body = image_like(self.body, self.grid)
         cut = fan.at_entry(body, 0.0) > 0
         if self.cut_surface is None:
             return cut
@@ -50,40 +142,71 @@ class Medium:
         before_mm = np.where(in_body, 0, fan.integrals(self.cut_surface, self.device)).max(axis=0)
         return cut | (in_body[-1] & (before_mm > min(body.GetSpacing()) / 2))
 
+    def _on_grid(self, quantity: Quantity) -> sitk.Image:
+        return image_like(self.matter.values(quantity, self.matter.ct_box), self.grid)
 
-def medium_of(ct: sitk.Image, body: sitk.Image | None, settings: DoseSettings, role: str = "CT") -> Medium:
-    calibration = read_calibration(Path(settings.calibration)) if settings.calibration else GENERIC
-    if not np.isfinite(sitk.GetArrayViewFromImage(ct)).all():
+    def _continued(self, quantity: Quantity) -> sitk.Image:
+        values = np.pad(self.matter.values(quantity, self._box), self._repeats, "edge")
+        return placed(values, self.grid, self._continued_box)
+
+    @cached_property
+    def _box(self) -> Box:
+        """Round all matter, with a voxel of air where the CT has one, so that interpolation fades out."""
+        boxes = [insert.box for insert in self.matter.inserts]
+        boxes += [bounding_box(self.matter.scanned, 1)] if self.matter.scanned.any() else []
+        return tuple(
+            slice(min(s.start for s in sides), max(s.stop for s in sides)) for sides in zip(*boxes, strict=True)
+        )
+
+    @cached_property
+    def _repeats(self) -> list[tuple[int, int]]:
+        axis, repeats = lengthwise_axis(self.grid), [(0, 0)] * 3
+        slices = math.ceil(CONTINUATION_MM / self.grid.GetSpacing()[2 - axis])
+        repeats[axis] = (
+            slices * (self._box[axis].start == 0),
+            slices * (self._box[axis].stop == self.body.shape[axis]),
+        )
+        return repeats
+
+    @property
+    def _continued_box(self) -> Box:
+        return tuple(
+            slice(s.start - low, s.stop + high) for s, (low, high) in zip(self._box, self._repeats, strict=True)
+        )
+
+
+def lengthwise_axis(grid: sitk.Image) -> int:
+    """The axis of a [z, y, x] array that runs from feet to head."""
+    return 2 - int(np.argmax(np.abs(grid.GetDirection()[6:])))
+
+
+def medium_of(
+    ct: sitk.Image,
+    body: sitk.Image | None,
+    settings: DoseSettings,
+    role: str = "CT",
+    structures: StructureSet | None = None,
+) -> Medium:
+    calibration, hu = calibration_for(settings), sitk.GetArrayViewFromImage(ct)
+    if not np.isfinite([hu.min(), hu.max()]).all():
         raise InputError(f"The {named(ct, role)} has voxels that are not numbers. Export it again.")
     outline = ct_body(ct) if body is None else body
     inside = mask_of(outline) if same_grid(outline, ct) else resample_mask(outline, ct)
     if not inside.any():
         raise InputError(f"The body outline holds no voxel of the {named(ct, role)}. Check that they belong together.")
-    hu = hu_of(without_couch(ct, image_like(inside, ct)))
     # Air round the patient counts as nothing, so that the range does not depend on how much of it an image shows.
-    matter = inside | (hu > AIR_HU)
-    powers = np.zeros(hu.shape, np.float32)
-    powers[matter] = calibration(hu[matter])
-    if not powers.any():
+    # The skin's partial volume holds part of the patient.
+    box, scanned = bounding_box(inside, 1), np.zeros(inside.shape, bool)
+    scanned[box] = inside[box] | (morphology.grown(inside[box], (1, 1, 1)) & (hu[box] > AIR_HU) & (hu[box] <= SKIN_HU))
+    densest_hu = hu[box].max(initial=AIR_HU, where=inside[box]) if hu.dtype.kind != "u" else hu[box].max()
+    if densest_hu <= AIR_HU:
         raise InputError(f"The {named(ct, role)} holds only air inside the body outline. Check that it is in HU.")
-    notes = [
-        f"Stopping power comes from {calibration.description}.",
-        "Everything outside the body outline, the couch included, is taken as air.",
-    ]
-    if hu.max() >= METAL_HU:
+    notes = ["Everything outside the body outline, the couch included, is taken as air."]
+    if densest_hu >= METAL_HU:
         notes.append(f"The body holds values of {METAL_HU:.0f} HU or more. If that is metal, range behind it is wrong.")
-    image = image_like(powers, ct)
-    continued = _continued(image)
-    corners = corners_mm(continued[bounding_box(sitk.GetArrayViewFromImage(continued) > 0)[::-1]])
-    device = choose_device(settings.dose_device)
     cut, bone = cut_surface(ct, inside), inside & (hu > BONE_HU)
     cut_image = image_like(cut.astype(np.float32), ct) if cut.any() else None
-    return Medium(named(ct, role), image, continued, inside, bone, corners, device, tuple(notes), cut_image)
-
-
-def _continued(image: sitk.Image) -> sitk.Image:
-    lengthwise = int(np.argmax(np.abs(image.GetDirection()[6:])))
-    slices = [
-        math.ceil(CONTINUATION_MM / mm) if axis == lengthwise else 0 for axis, mm in enumerate(image.GetSpacing())
-    ]
-    return sitk.ZeroFluxNeumannPad(image, slices, slices)
+    device = choose_device(settings.dose_device)
+    return Medium(
+        named(ct, role), Matter(sitk.Image(ct), calibration, scanned), inside, bone, device, tuple(notes), cut_image
+    )

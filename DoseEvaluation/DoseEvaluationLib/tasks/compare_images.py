@@ -4,7 +4,8 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from DoseEvaluationLib.engines.calibration import GENERIC, read_calibration
+from DoseEvaluationLib.engines.calibration import GENERIC
+from DoseEvaluationLib.engines.calibration_tables import read_calibration
 from DoseEvaluationLib.image_metrics import compare_images
 from DoseEvaluationLib.image_settings import ImageSettings
 from DoseReadyLib.images import AIR_HU, hu_of, image_like, mask_of, resample

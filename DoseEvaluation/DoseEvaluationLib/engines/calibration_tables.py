@@ -1,0 +1,146 @@
+"""A clinic's calibration tables, with any title, headings and comments, as spreadsheets save them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.engines.calibration import GENERIC, Calibration, Curve
+from DoseEvaluationLib.engines.densities import WORDS, Quantity
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.text_tables import Rows, read_lines, split_rows
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_HU = re.compile(r"\bhu\b|hounsfield|\bct(?:\b|number|value)", re.IGNORECASE)
+_STOPPING = re.compile(r"stopping|\b(rsp|spr|rlsp|rstp|rpsp|wepl)\b", re.IGNORECASE)
+_ELECTRON = re.compile(r"ele[ck]|\br?ed\b|\be\W*dens|\b(rho|ρ)\W*e\b", re.IGNORECASE)
+_MASS = re.compile(r"\bmass(?!\W*stopping)|physical|\bg\W*(cm|cc|ml)", re.IGNORECASE)
+_DENSITY = re.compile(r"\bdens|density|dichte|\brho\b|ρ", re.IGNORECASE)
+_FOR_EITHER_RADIATION: tuple[Quantity, ...] = ("stopping_power", "electron_density")
+
+
+def calibration_for(settings: DoseSettings) -> Calibration:
+    """A table's headings say what it holds, whichever setting names it."""
+    curves: list[Curve] = []
+    if settings.density_calibration:
+        curves += read_calibration(Path(settings.density_calibration), ("electron_density",)).curves
+    if settings.calibration:
+        path = Path(settings.calibration)
+        for curve in read_calibration(path, ("stopping_power",) if curves else _FOR_EITHER_RADIATION).curves:
+            same = [other for other in curves if other.quantity == curve.quantity]
+            if same and (same[0].hu, same[0].values) != (curve.hu, curve.values):
+                raise InputError(
+                    f'Calibration tables "{path}" and "{settings.density_calibration}" both give '
+                    f"{WORDS[curve.quantity]}. Leave one out."
+                )
+            curves += [] if same else [curve]
+    return Calibration(tuple(curves)) if curves else GENERIC
+
+
+def read_calibration(path: Path, unnamed: tuple[Quantity, ...] = _FOR_EITHER_RADIATION) -> Calibration:
+    """`unnamed` is what a table stands for that does not say what it holds."""
+    lines = read_lines(path, "Calibration table")
+    rows = split_rows([line.lstrip("# ") if _is_heading(line) else line.partition("#")[0] for line in lines], _is_data)
+    first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells)), None)
+    if first is None:
+        raise _refusal(path, "has no row with two numbers")
+    headings = rows[first - 1][1] if first else []
+    numeric = [column for column, cell in enumerate(rows[first][1]) if _number(cell) is not None]
+    # Blanks split a heading of several words, so that its cells no longer stand over their columns.
+    is_aligned = not any(headings[len(rows[first][1]) :]) or not _is_split_at_blanks(lines[rows[first][0] - 1])
+    hu_column, columns = _headed_columns(headings, numeric) if is_aligned else (None, {})
+    if hu_column is not None and columns:
+        tables = {q: _points(path, rows, first, (hu_column, column), len(headings)) for q, column in columns.items()}
+        remark = ""
+    elif len(numeric) == 2:
+        title = " ".join(lines[: rows[first][0] - 1])
+        named = _quantities(title) if len(_quantities(title)) > 1 and not headings else _quantities(" ".join(headings))
+        named = named or _quantities(title)
+        tables = dict.fromkeys(named if len(named) == 1 else unnamed, _points(path, rows, first, None, 0))
+        remark = "" if len(named) == 1 else ", taken as {} since its headings do not say"
+    else:
+        raise _refusal(path, f"has {len(numeric)} columns of numbers, and no headings that pick two of them")
+    curves = []
+    for quantity, points in tables.items():
+        hus, values = zip(*sorted(points.items()), strict=True)
+        description = f"the user's table of {len(hus)} points{remark.format(WORDS[quantity])}"
+        curves.append(_plausible(path, Curve(quantity, hus, values, description)))
+    return Calibration(tuple(curves))
+
+
+def _quantities(text: str) -> list[Quantity]:
+    """Those that a heading or title names. Plain "density" is mass density."""
+    text = text.replace("_", " ")
+    patterns: dict[Quantity, re.Pattern[str]] = {
+        "stopping_power": _STOPPING,
+        "electron_density": _ELECTRON,
+        "mass_density": _MASS,
+    }
+    named = [quantity for quantity, pattern in patterns.items() if pattern.search(text)]
+    return named or (["mass_density"] if _DENSITY.search(text) else [])
+
+
+def _headed_columns(headings: list[str], numeric: list[int]) -> tuple[int | None, dict[Quantity, int]]:
+    """The column of HU and those of the quantities, where the headings leave no doubt."""
+    headed = {column: heading for column, heading in enumerate(headings) if column in numeric}
+    named = [(found[0], column) for column, heading in headed.items() if len(found := _quantities(heading)) == 1]
+    hu = [c for c, heading in headed.items() if _HU.search(heading.replace("_", " ")) and not _quantities(heading)]
+    return (hu[0], dict(named)) if len(hu) == 1 and len(dict(named)) == len(named) else (None, {})
+
+
+def _points(path: Path, rows: Rows, first: int, columns: tuple[int, int] | None, width: int) -> dict[float, float]:
+    """From two columns of a table `width` wide, or else from each row's two numbers."""
+    points: dict[float, float] = {}
+    for index, (line, cells) in enumerate(rows):
+        if index < first and not re.match(r"[-−]\d", cells[0]):
+            continue
+        if columns and not any(cells[width:]):
+            cells = [cells[column] for column in columns if column < len(cells)]
+        values = [value for cell in cells if (value := _number(cell)) is not None]
+        if not values and not any(re.match(r"\W*\d", cell) for cell in cells):
+            continue
+        if len(values) != 2:
+            raise _refusal(path, f"does not give two plain numbers in line {line} ({' | '.join(cells)[:80]})")
+        if points.setdefault(values[0], values[1]) != values[1]:
+            raise _refusal(path, f"gives {values[0]:g} HU a second value in line {line}")
+    return points
+
+
+def _is_data(cells: list[str]) -> bool:
+    return sum(_number(cell) is not None for cell in cells) >= 2
+
+
+def _is_split_at_blanks(line: str) -> bool:
+    return not re.search(r"[;\t|]|,\D|,.*,", line) and len(line.split()) > 1
+
+
+def _is_heading(line: str) -> bool:
+    return bool(_HU.search(line.replace("_", " "))) and not re.search(r"\d\d", line)
+
+
+def _number(cell: str) -> float | None:
+    text = cell.strip().lstrip("'").replace("−", "-").replace(",", ".")
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def _plausible(path: Path, curve: Curve) -> Curve:
+    """Catches swapped columns, percentages, CT numbers that count from 0, and thousands separators."""
+    if len(curve.hu) < 2 or curve.hu[0] > -900 or curve.hu[-1] < 100:
+        raise _refusal(path, f"runs from {curve.hu[0]:g} to {curve.hu[-1]:g} HU, but must reach from air to bone")
+    if not 0 <= min(curve.values) <= max(curve.values) <= 25:
+        raise _refusal(path, "has a value outside 0 to 25")
+    for hu, lowest, highest in ((-1000, 0, 0.1), (0, 0.9, 1.1)):
+        if not lowest <= (value := float(curve(np.array(hu)))) <= highest:
+            raise _refusal(path, f"gives {value:g} at {hu} HU, where {lowest:g} to {highest:g} is expected")
+    if (falls := np.diff(curve.values) < -0.1).any():
+        at = int(np.argmax(falls))
+        raise _refusal(path, f"falls steeply between {curve.hu[at]:g} and {curve.hu[at + 1]:g} HU")
+    return curve
+
+
+def _refusal(path: Path, cause: str) -> InputError:
+    return InputError(
+        f'Calibration table "{path}" {cause}. Save it as CSV in UTF-8, without thousands separators, with the column '
+        '"HU" and one or more of "Mass density" (g/cm3), "Electron density" and "Stopping power" (relative to water).'
+    )
