@@ -11,7 +11,7 @@ from pathlib import Path
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_inputs import structures_owner
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.ion_plan_dicom import read_plan
+from DoseEvaluationLib.plans import read_plan
 from DoseEvaluationLib.report import write_evaluation
 from DoseEvaluationLib.report.folder import RESULTS
 from DoseReadyLib.cohort_files import PatientFiles, list_patients, patient_folders, patient_in

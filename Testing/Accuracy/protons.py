@@ -10,11 +10,11 @@ from DoseEvaluationLib.engines.calibration import GENERIC
 from DoseEvaluationLib.engines.proton_physics import energy_mev
 from DoseEvaluationLib.gamma import gamma
 from DoseEvaluationLib.ion_plan import RBE
-from DoseEvaluationLib.ion_plan_dicom import read_plan
 from DoseEvaluationLib.meterset import in_protons
 from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
+from DoseEvaluationLib.plans import read_plan
 from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.trial_target import choose_target

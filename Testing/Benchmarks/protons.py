@@ -11,9 +11,9 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan, Layer
-from DoseEvaluationLib.ion_plan_dicom import write_plan
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
+from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib import files
 from DoseReadyLib.beam_geometry import BeamGeometry

@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     check_report_folder(arguments, [*inputs, arguments.registration, arguments.field_of_view, *(arguments.doses or ())])
     from DoseEvaluationLib.evaluation import evaluate
     from DoseEvaluationLib.evaluation_inputs import structures_owner
-    from DoseEvaluationLib.ion_plan_dicom import read_plan
+    from DoseEvaluationLib.plans import read_plan
     from DoseEvaluationLib.report import write_evaluation
     from DoseReadyLib.files import read_dose, read_mask, read_structures
     from DoseReadyLib.provenance import provenance_of

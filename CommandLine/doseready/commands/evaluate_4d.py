@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = evaluation_settings_from(arguments, PhaseSettings)
     check_report_folder(arguments, [arguments.reference, arguments.test, arguments.plan, arguments.structures])
-    from DoseEvaluationLib.ion_plan_dicom import read_plan
     from DoseEvaluationLib.phase_evaluation import evaluate_phases
+    from DoseEvaluationLib.plans import read_plan
     from DoseEvaluationLib.report.phase_report import write_phase_evaluation
     from DoseReadyLib.files import read_structures
     from DoseReadyLib.phases import find_phases

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, PlanSettings)
 
-    from DoseEvaluationLib.ion_plan_dicom import plan_file, write_plan
+    from DoseEvaluationLib.plans import plan_file, write_plan
     from DoseReadyLib import files
 
     calibration = Path(settings.dose.calibration) if settings.dose.calibration else None

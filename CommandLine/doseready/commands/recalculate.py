@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     import SimpleITK as sitk
 
-    from DoseEvaluationLib.ion_plan_dicom import read_plan
+    from DoseEvaluationLib.plans import read_plan
     from DoseReadyLib import files
     from DoseReadyLib.provenance import provenance_of
 

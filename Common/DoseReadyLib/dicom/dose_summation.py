@@ -18,7 +18,8 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import corners_mm, coverage, image_like, resample, same_grid, values_of
 from DoseReadyLib.provenance import provenance_of, with_provenance
 
-PLAN_CLASSES = (RTPlanStorage, RTIonPlanStorage)
+PLAN_CLASSES = (RTPlanStorage, RTIonPlanStorage, "1.2.246.352.70.1.70")
+"""The last is Varian's own, for Halcyon and Ethos."""
 _PARTS_OF_A_PLAN = ("BEAM", "BEAM_SESSION", "FRACTION", "FRACTION_SESSION")
 
 

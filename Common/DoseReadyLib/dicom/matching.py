@@ -3,16 +3,17 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from pydicom.uid import RTDoseStorage, RTIonPlanStorage, RTPlanStorage, RTStructureSetStorage
+from pydicom.uid import RTDoseStorage, RTStructureSetStorage
 
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import parsing, read_dataset
+from DoseReadyLib.dicom.dose_summation import PLAN_CLASSES
 from DoseReadyLib.dicom.identity import frame_uid_of, references_of
 from DoseReadyLib.dicom.search import Header
 from DoseReadyLib.dicom.series_search import MODALITIES
 from DoseReadyLib.provenance import Provenance
 
-_REFERRING_CLASSES = (RTDoseStorage, RTPlanStorage, RTIonPlanStorage, RTStructureSetStorage)
+_REFERRING_CLASSES = (RTDoseStorage, *PLAN_CLASSES, RTStructureSetStorage)
 
 
 class Study:

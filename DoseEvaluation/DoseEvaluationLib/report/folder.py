@@ -24,7 +24,7 @@ FIGURES = "figures"
 
 def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = False) -> Path:
     """Write the report and all that it rests on, and return the report's path."""
-    from DoseEvaluationLib.ion_plan_dicom import write_plan
+    from DoseEvaluationLib.plans import write_plan
     from DoseEvaluationLib.report.figures import draw_figures
 
     results = evaluation.summary() | {"created": datetime.now().astimezone().isoformat(" ", "minutes")}

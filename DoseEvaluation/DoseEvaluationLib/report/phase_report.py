@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from DoseEvaluationLib.headline_figures import TARGET_DOSES
-from DoseEvaluationLib.ion_plan_dicom import write_plan
 from DoseEvaluationLib.phase_results import CURVE_PERCENTS, SIDES, PhaseEvaluation
+from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.report.folder import REPORT
 from DoseEvaluationLib.report.overview import write_overview
 from DoseEvaluationLib.report.slices import WIDTH_INCHES

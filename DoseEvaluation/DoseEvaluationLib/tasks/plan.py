@@ -3,8 +3,8 @@ from typing import Any
 
 import SimpleITK as sitk
 
-from DoseEvaluationLib.ion_plan_dicom import write_plan
 from DoseEvaluationLib.plan_settings import PlanSettings
+from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.standalone import plan_for
 from DoseEvaluationLib.tasks.plan_text import as_text
 from DoseReadyLib.structures import StructureSet

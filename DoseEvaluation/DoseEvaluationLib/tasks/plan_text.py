@@ -4,7 +4,7 @@ import base64
 from pathlib import Path
 
 from DoseEvaluationLib.ion_plan import IonPlan
-from DoseEvaluationLib.ion_plan_dicom import read_plan
+from DoseEvaluationLib.plans import read_plan
 
 
 def as_text(file: Path) -> str:

@@ -4,9 +4,9 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.external import external_body
-from DoseEvaluationLib.ion_plan_dicom import read_plan, write_plan
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
+from DoseEvaluationLib.plans import read_plan, write_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib import files
 from DoseReadyLib.images import values_of

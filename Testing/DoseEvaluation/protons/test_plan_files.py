@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from DoseEvaluationLib.beam_items import item
 from DoseEvaluationLib.dose_settings import DoseSettings
-from DoseEvaluationLib.ion_beam_writing import item
 from DoseEvaluationLib.ion_plan import Layer, RangeShifter
-from DoseEvaluationLib.ion_plan_dicom import read_plan, write_plan
 from DoseEvaluationLib.meterset import in_protons
+from DoseEvaluationLib.plans import read_plan, write_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib.beam_geometry import PATIENT_POSITIONS, BeamGeometry
 from DoseReadyLib.errors import InputError
@@ -117,11 +117,9 @@ def test_a_plan_in_mu_that_states_no_dose_needs_the_machines_calibration(tmp_pat
     assert weights == pytest.approx(2 * 1e8 * 7.289 / 6.38, rel=0.005)
 
 
-def test_real_plans_with_an_aperture_or_photons_are_refused_by_name(real_data):
+def test_real_plans_with_an_aperture_are_refused_by_name(real_data):
     with pytest.raises(InputError, match="block or aperture"):
         read_plan(real_data("vendor-oddities") / "ion-plan-demo")
-    with pytest.raises(InputError, match="photon beams"):
-        read_plan(real_data("photon-breast-imrt"))
 
 
 def test_a_real_eclipse_plan_keeps_its_fields_and_range_shifter(real_data):
