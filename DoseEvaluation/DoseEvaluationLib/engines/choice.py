@@ -1,0 +1,67 @@
+"""Which proton engine a plan needs in a patient.
+
+A pencil beam scatters every ray as if its neighbours had crossed the same matter. That holds in soft tissue and bone,
+and fails beside gas and metal, and for the nuclear halo of a range shifter that stands far from the skin.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import SimpleITK as sitk
+
+from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.engines.medium import Medium
+from DoseEvaluationLib.engines.pencil_beam import skin_depth_mm
+from DoseEvaluationLib.engines.traced_beam import COARSEST_RAYS_MM, TracedBeam, fan_for, trace
+from DoseEvaluationLib.ion_plan import IonBeam, IonPlan
+from DoseEvaluationLib.meterset import in_protons
+from DoseReadyLib import morphology
+from DoseReadyLib.arrays import BoolArray
+from DoseReadyLib.images import image_like
+
+LUNG_POWER, METAL_POWER = 0.6, 2.2
+LUNG_PATH_MM, METAL_PATH_MM = 5.0, 1.0
+MOST_LUNG_PERCENT, MOST_METAL_PERCENT = 5.0, 0.5
+WIDEST_GAP_MM = 100.0
+FIELD_MARGIN_MM = 20.0
+
+
+def proton_engine_for(plan: IonPlan, medium: Medium, settings: DoseSettings) -> str:
+    """Either "pencil-beam" or "monte-carlo"."""
+    if settings.proton_engine != "auto":
+        return settings.proton_engine
+    if settings.dose_to == "medium" or pencil_beam_fault(in_protons(plan, settings)[0], medium):
+        return "monte-carlo"
+    return "pencil-beam"
+
+
+def pencil_beam_fault(beams: Sequence[IonBeam], medium: Medium) -> str:
+    """Why a pencil beam would be wrong, or nothing."""
+    powers = sitk.GetArrayViewFromImage(medium.stopping_power)
+    # The skin's own voxels are partly air.
+    lung = (powers < LUNG_POWER) & ~morphology.grown(~medium.body, (1, 1, 1))
+    kinds = [
+        ("lung or gas", lung, LUNG_PATH_MM, MOST_LUNG_PERCENT),
+        ("metal", powers > METAL_POWER, METAL_PATH_MM, MOST_METAL_PERCENT),
+    ]
+    for beam in beams:
+        traced = trace(beam, fan_for(beam, medium.corners_mm, COARSEST_RAYS_MM, FIELD_MARGIN_MM), medium)
+        for name, voxels, path_mm, most_percent in kinds:
+            if voxels.any() and (percent := _crossing_percent(traced, medium, voxels, path_mm)) > most_percent:
+                return f"{percent:.0f}% of the protons of {beam.name} cross {name}"
+        if shifter := beam.range_shifter:
+            gap_mm = shifter.distance_mm + skin_depth_mm(traced.fan, traced.water_mm, beam)
+            if gap_mm > WIDEST_GAP_MM:
+                return f"the range shifter of {beam.name} stands {gap_mm:.0f} mm from the skin"
+    return ""
+
+
+def _crossing_percent(traced: TracedBeam, medium: Medium, voxels: BoolArray, path_mm: float) -> float:
+    """Of the protons, those that get `path_mm` into the voxels before they stop."""
+    crossed = traced.fan.integrals(image_like(voxels, medium.grid), medium.device) >= path_mm
+    water_before_mm = np.where(crossed, traced.water_mm, np.inf).min(axis=0)
+    ranges_mm = np.array([traced.beam.machine.source(layer.energy_mev).range_mm for layer in traced.spots.layers])
+    shifter = traced.beam.range_shifter
+    return traced.percent_of_protons(
+        water_before_mm[..., None] < ranges_mm - (shifter.water_thickness_mm if shifter else 0.0)
+    )

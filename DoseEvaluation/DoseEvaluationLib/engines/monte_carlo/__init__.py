@@ -1,0 +1,1 @@
+"""The proton Monte Carlo engine."""
