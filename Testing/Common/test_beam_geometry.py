@@ -39,3 +39,13 @@ def test_the_gantry_system_is_rigid_and_right_handed(gantry, couch, position):
     x, y, depth = BeamGeometry((0, 0, 0), gantry, couch, position).beam_to_patient()[:3, :3].T
     assert np.cross(x, y) == pytest.approx(-depth)
     assert np.linalg.norm([x, y, depth], axis=1) == pytest.approx(1)
+
+
+@given(angles, angles, st.sampled_from(PATIENT_POSITIONS))
+def test_from_above_the_collimator_turns_the_field_as_the_couch_turns_the_patient(collimator, couch, position):
+    turned = BeamGeometry((0, 0, 0), 0, couch, position, collimator).beam_to_patient()
+    assert turned == pytest.approx(BeamGeometry((0, 0, 0), 0, couch - collimator, position).beam_to_patient(), abs=1e-9)
+
+
+def test_at_a_collimator_angle_of_90_degrees_x2_lies_towards_the_gantry():
+    assert BeamGeometry((0, 0, 0), 0, collimator_deg=90).beam_to_patient()[:3, 0] == pytest.approx(HEAD)
