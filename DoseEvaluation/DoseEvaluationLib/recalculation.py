@@ -12,6 +12,7 @@ from pydicom.uid import RTIonPlanStorage, RTPlanStorage
 from DoseEvaluationLib.dose_record import DoseRecord
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.calibration import GENERIC
+from DoseEvaluationLib.engines.choice import proton_engine_for
 from DoseEvaluationLib.engines.densities import Quantity
 from DoseEvaluationLib.engines.medium import Medium, medium_of
 from DoseEvaluationLib.engines.traced_beam import BEYOND_SKIN_MM, fan_for, trace
@@ -110,7 +111,7 @@ def _proton_dose(
     plan: IonPlan, medium: Medium, settings: DoseSettings, grid: sitk.Image, like: DoseRecord | None
 ) -> _EngineResult:
     beams, notes = in_protons(plan, settings)
-    engine = like.engine if like else "monte-carlo" if settings.proton_engine == "monte-carlo" else "pencil-beam"
+    engine = like.engine if like else proton_engine_for(plan, medium, settings)
     machine = beams[0].machine
     record = _record("proton", engine, settings, machine, medium)
     if engine == "monte-carlo":

@@ -1,7 +1,6 @@
-"""Nuclear interactions of protons in water.
+"""What comes of a proton's meeting an oxygen nucleus in water.
 
-Oxygen follows the evaluation of ICRU Report 63 (Chadwick et al.), reduced to a few points and two simple laws.
-Hydrogen follows the fit of Fippel and Soukup (Med Phys 31 (2004) 2263).
+The evaluation of ICRU Report 63 (Chadwick et al.), reduced to a few points and two simple laws.
 """
 
 import numpy as np
@@ -19,23 +18,15 @@ SMALLEST_ELASTIC_DEG = 5.0
 """Smaller deflections count as multiple scattering."""
 
 _MEV = (20, 30, 40, 50, 70, 100, 150, 200, 250)
-_INELASTIC_BARN = (0.535, 0.501, 0.449, 0.401, 0.333, 0.297, 0.295, 0.295, 0.295)
 _CARRIED = (0.0, 0.28, 0.35, 0.40, 0.444, 0.49, 0.55, 0.584, 0.615)
 _LOCAL = (0.566, 0.30, 0.24, 0.20, 0.168, 0.145, 0.112, 0.094, 0.082)
 _ELASTIC_BARN = (3.27, 1.69, 1.08, 0.753, 0.453, 0.241, 0.112, 0.076, 0.082)
 _MEAN_ELASTIC_DEG = (17.0, 18.0, 17.5, 17.1, 16.1, 14.2, 12.1, 10.3, 8.9)
 
 
-def inelastic_per_mm(energy_mev: FloatArray) -> FloatArray:
-    return OXYGEN_PER_BARN_MM * np.interp(energy_mev, _MEV, _INELASTIC_BARN)
-
-
 def elastic_per_mm(energy_mev: FloatArray) -> FloatArray:
+    """With the single Coulomb deflections that dominate below 50 MeV."""
     return OXYGEN_PER_BARN_MM * np.exp(np.interp(energy_mev, _MEV, np.log(_ELASTIC_BARN)))
-
-
-def hydrogen_per_mm(energy_mev: FloatArray) -> FloatArray:
-    return 0.0315 * np.maximum(energy_mev, 10) ** -1.126 + 3.78e-7 * energy_mev
 
 
 def local_share(energy_mev: FloatArray) -> FloatArray:

@@ -34,12 +34,12 @@ def water_tables() -> Tables:
     ranges_mm = np.arange(LONGEST_RANGE_MM * ROWS_PER_MM) / ROWS_PER_MM
     mev = physics.energy_mev(ranges_mm)
     mev[0] = 0
-    fragments = nuclear.inelastic_per_mm(mev) * nuclear.local_share(mev) * mev * (ranges_mm > LAST_STEP_MM)
+    fragments = physics.nonelastic_per_mm(mev) * nuclear.local_share(mev) * mev * (ranges_mm > LAST_STEP_MM)
     to_deposit_mev = mev + physics.running_integral(fragments, ranges_mm)
 
     ranges_mm = (np.arange(0.5, LONGEST_RANGE_MM**0.5 * ROWS_PER_ROOT_MM) / ROWS_PER_ROOT_MM) ** 2
     mev = np.maximum(physics.energy_mev(ranges_mm), 1)
-    rates = [rate(mev) for rate in (nuclear.inelastic_per_mm, nuclear.elastic_per_mm, nuclear.hydrogen_per_mm)]
+    rates = [rate(mev) for rate in (physics.nonelastic_per_mm, nuclear.elastic_per_mm, physics.hydrogen_elastic_per_mm)]
     events = np.column_stack([*rates, mev, nuclear.secondary_count(mev), nuclear.elastic_spread(mev)])
     shares = np.minimum(np.arange(0.5, SHARE_COLUMNS + 1) / SHARE_COLUMNS, 1)
     scattering = [
