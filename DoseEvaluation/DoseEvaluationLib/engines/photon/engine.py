@@ -1,0 +1,115 @@
+"""A photon plan's dose in a patient."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numba
+import numpy as np
+import SimpleITK as sitk
+
+from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.engines.medium import Medium
+from DoseEvaluationLib.engines.photon.delivery import sectors_of
+from DoseEvaluationLib.engines.photon.generic import GENERIC, typical_leaves
+from DoseEvaluationLib.engines.photon.head import Head
+from DoseEvaluationLib.engines.photon.kernels import kernels_of
+from DoseEvaluationLib.engines.photon.machine import BeamModel, PhotonMachine
+from DoseEvaluationLib.engines.photon.machine_file import read_machine
+from DoseEvaluationLib.engines.photon.patient import medium_over_water, patient_in
+from DoseEvaluationLib.engines.photon.transport import Exposure, exposures_of
+from DoseEvaluationLib.engines.photon.water import SOURCE_MM, gy_per_unit
+from DoseEvaluationLib.engines.photon.wedges import ramp_of
+from DoseEvaluationLib.photon_plan import PhotonBeam, PhotonPlan
+from DoseReadyLib import progress
+from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.images import grid_with_spacing, regridded
+from DoseReadyLib.threads import in_threads, one_blas_thread
+
+WIDEST_CELL_MM = 2.5
+"""Wider cells would blur the penumbra and the build-up, whatever the dose grid."""
+_MOST_THREADS = 6
+
+
+def machine_for(settings: DoseSettings) -> PhotonMachine:
+    return read_machine(Path(settings.machine)) if settings.machine else GENERIC
+
+
+def photon_notes(plan: PhotonPlan, machine: PhotonMachine, settings: DoseSettings) -> tuple[str, ...]:
+    """What the dose rests on. Raises whatever the engine refuses in the plan."""
+    on = "a generic photon machine, not a clinic's own" if machine.is_generic else f'the machine "{machine.name}"'
+    notes = [f"Dose to {settings.dose_to}, by collapsed cones on {on}."]
+    for beam in plan.beams:
+        notes += _head(beam, plan, machine)[1]
+    return tuple(dict.fromkeys(notes))
+
+
+@one_blas_thread()
+def photon_dose_gy(
+    plan: PhotonPlan, medium: Medium, machine: PhotonMachine, grid: sitk.Image, settings: DoseSettings
+) -> FloatArray:
+    """For all fractions, as [z, y, x] on `grid`."""
+    spacing_mm = min(settings.dose_spacing_mm, WIDEST_CELL_MM)
+    alike: dict[tuple[BeamModel, tuple[int, ...]], list[Head]] = {}
+    for beam in plan.beams:
+        head = _head(beam, plan, machine)[0]
+        alike.setdefault((head.model, beam.bolus_roi_numbers), []).append(head)
+    total = np.zeros(grid.GetSize()[::-1], np.float32)
+    for (model, boluses), heads in progress.each(alike.items()):
+        seen = medium.with_bolus(boluses)
+        dose = _dose(heads, seen, grid, spacing_mm)
+        dose *= np.float32(plan.fractions * gy_per_unit(model, spacing_mm))
+        if settings.dose_to == "medium":
+            dose *= medium_over_water(seen, kernels_of(model), grid)
+        total += dose
+    return np.maximum(total, 0, out=total)
+
+
+def _head(beam: PhotonBeam, plan: PhotonPlan, machine: PhotonMachine) -> tuple[Head, list[str]]:
+    user = f'Beam "{beam.name}" of the {plan.named}'
+    model = machine.model_for(beam.energy_mv, beam.is_unflattened, user)
+    if abs(beam.source_axis_distance_mm - SOURCE_MM) > 1:
+        raise InputError(
+            f"{user} has its source {beam.source_axis_distance_mm:g} mm from the isocentre, and only accelerators "
+            f"with {SOURCE_MM:g} mm are modelled. Give the planning system's doses instead."
+        )
+    if len({layer.axis for layer in beam.leaf_layers}) > 1:
+        raise InputError(f"{user} has crossed layers of leaves, which are not modelled. Use another plan.")
+    notes, leaves, ramp = [f"{model.label} gives {model.calibration.description}."], None, None
+    if beam.leaf_layers and (leaves := model.leaves) is None:
+        name, leaves = typical_leaves(beam.leaf_layers, model)
+        notes.append(
+            f"The leaves ({name}) are taken to pass {100 * leaves.transmission:.2g}% of {model.label}, with a "
+            f"dosimetric gap of {2 * leaves.offset_mm:.2g} mm."
+        )
+    if beam.wedge and any(beam.wedge.inserted):
+        ramp, note = ramp_of(beam, beam.wedge, model, user)
+        notes.append(note)
+    return Head(beam, model, leaves, ramp), notes
+
+
+def _dose(heads: list[Head], medium: Medium, grid: sitk.Image, spacing_mm: float) -> FloatArray:
+    """Of beams that share a model, before its calibration."""
+    patient, device = patient_in(medium, kernels_of(heads[0].model), spacing_mm), medium.device
+    sectors = [
+        (head if wedged else replace(head, ramp=None), *sector)
+        for head in heads
+        for wedged in (False, True)
+        for sector in sectors_of(head.beam, wedged)
+    ]
+
+    def exposures() -> Iterator[Exposure]:
+        for head, sector, steps in sectors:
+            yield from exposures_of(head, sector, steps, patient, spacing_mm)
+
+    scatter_grid = grid_with_spacing(grid, np.maximum(grid.GetSpacing(), 2 * spacing_mm))
+    fine, coarse = (np.zeros(image.GetSize()[::-1], np.float32) for image in (grid, scatter_grid))
+    count = sum(len(steps) + 1 for _, _, steps in sectors)
+    threads = 1 if device == "cuda" else min(numba.config.NUMBA_NUM_THREADS, _MOST_THREADS)
+    doses = in_threads(lambda exposure: (exposure, exposure.dose(patient, device)), exposures(), threads)
+    for done, (exposure, dose) in enumerate(doses, 1):
+        exposure.lattice.add_to(*((fine, grid) if exposure.is_fine else (coarse, scatter_grid)), dose, device)
+        progress.report(done / count)
+    fine += regridded(coarse, scatter_grid, grid)
+    return fine
