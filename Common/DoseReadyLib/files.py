@@ -27,6 +27,7 @@ from DoseReadyLib.planning_grid import for_planning
 from DoseReadyLib.provenance import Provenance, named, provenance_of, with_provenance
 from DoseReadyLib.rasterize import structure_mask
 from DoseReadyLib.regridding import is_sheared, without_shear
+from DoseReadyLib.stopping_power import marked_as_stopping_power
 from DoseReadyLib.structure_export import for_export
 from DoseReadyLib.structures import StructureSet
 
@@ -58,7 +59,13 @@ def read_image(
             series = Study(headers, belonging_to).series_uid(kind)
         is_dose = not kind and _is_rt_dose(path, headers)
         image = read_rt_dose(path, headers) if is_dose else read_series(path, headers, kind, series)
+    image = marked_as_stopping_power(image) if provenance_of(image).is_stopping_power else image
     return _as_kind(image, kind) if kind else image
+
+
+def read_stopping_power(path: Path | str) -> sitk.Image:
+    """An image that the user says is one of stopping power, as plain ratios to water or as 1000 × (ratio − 1)."""
+    return _as_kind(marked_as_stopping_power(read_image(path, "" if image_suffix(Path(path)) else "CT")), "CT")
 
 
 def read_dose(path: Path | str, belonging_to: Provenance | None = None) -> sitk.Image:

@@ -29,7 +29,17 @@ WRITTEN_SUFFIXES = (".mha", ".nrrd", ".nii", ".nii.gz")
 
 _KEPT_IN_NIFTI = ("modality", "dose_type", "patient_position", "synthetic_method")
 """Its one free field holds 79 characters."""
-_KEPT = (*_KEPT_IN_NIFTI, "frame_of_reference_uid", "is_partial_dose", "plan_uid", "plan_sop_class_uid", "notes")
+_MARKS = ("is_stopping_power", "has_assumed_densities")
+"""In NIfTI they follow the modality, after a plus sign."""
+_KEPT = (
+    *_KEPT_IN_NIFTI,
+    *_MARKS,
+    "frame_of_reference_uid",
+    "is_partial_dose",
+    "plan_uid",
+    "plan_sop_class_uid",
+    "notes",
+)
 _NIFTI_FIELD = "ITK_FileNotes"
 
 
@@ -76,6 +86,7 @@ def write_image_file(image: sitk.Image, path: Path, suffix: str) -> None:
         bare.EraseMetaData(key)
     if _READERS[suffix] == "NiftiImageIO":
         fields = [METADATA_KEY, *(getattr(provenance, name) for name in _KEPT_IN_NIFTI)]
+        fields[1] += "".join(f"+{name}" for name in _MARKS if getattr(provenance, name))
         bare.SetMetaData(_NIFTI_FIELD, ";".join(fields)[:79])
     elif kept := {name: value for name in _KEPT if (value := getattr(provenance, name))}:
         bare.SetMetaData(METADATA_KEY, json.dumps(kept))
@@ -112,4 +123,6 @@ def _stored_provenance(image: sitk.Image) -> Provenance:
         return Provenance(notes=("A NIfTI file states no orientation, so its axes are taken as the patient's LPS.",))
     mark, *values = (image.GetMetaData(_NIFTI_FIELD) if image.HasMetaDataKey(_NIFTI_FIELD) else "").split(";")
     stored = dict(zip(_KEPT_IN_NIFTI, values, strict=False))
+    modality, *marks = stored.get("modality", "").split("+")
+    stored |= {"modality": modality} | {name: name in marks for name in _MARKS}
     return Provenance.from_json(json.dumps(stored)) if mark == METADATA_KEY else Provenance()

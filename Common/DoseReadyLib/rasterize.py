@@ -14,16 +14,20 @@ _NUDGE_MM = 1e-4
 
 def structure_mask(structure: Structure, grid: sitk.Image) -> BoolArray:
     """Which voxel centres of `grid` lie in the structure. One that slips between them gets the voxel it is in."""
-    if structure.mask is not None:
-        mask = resample_mask(structure.mask, grid)
-    else:
-        mask = np.zeros(grid.GetSize()[::-1], bool)
-        if structure.contours_mm:
-            _fill_contours(mask, structure, index_to_patient(grid))
+    mask = centres_inside(structure, grid)
     if not mask.any() and len(points := _points_mm(structure)):
         voxel = np.rint(transform_points(np.linalg.inv(index_to_patient(grid)), points.mean(axis=0))).astype(int)
         if np.all((voxel >= 0) & (voxel < grid.GetSize())):
             mask[tuple(voxel[::-1])] = True
+    return mask
+
+
+def centres_inside(structure: Structure, grid: sitk.Image) -> BoolArray:
+    if structure.mask is not None:
+        return resample_mask(structure.mask, grid)
+    mask = np.zeros(grid.GetSize()[::-1], bool)
+    if structure.contours_mm:
+        _fill_contours(mask, structure, index_to_patient(grid))
     return mask
 
 

@@ -1,6 +1,8 @@
 """Targets and organs, as planar contours or as masks."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import SimpleITK as sitk
 
@@ -22,6 +24,14 @@ class Override:
     atomic_numbers: tuple[int, ...] = ()
     mass_fractions: tuple[float, ...] = ()
     material: str = ""
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Override":
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(text).items()}
+        return cls(**values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,23 @@ class DoseSettings(Settings):
 
     dose_spacing_mm: float = setting(2.0, "Size of a dose voxel, in mm.", minimum=1.0, maximum=5.0)
     calibration: str = setting(
-        "", "CSV table of HU and stopping power relative to water. Without one, a generic curve is used."
+        "", "CSV table of HU and stopping power or density, as its headings say. Without one, a generic curve is used."
     )
     density_calibration: str = setting(
-        "", "CSV table of HU and mass or electron density. Without one, a generic curve is used."
+        "", "A second table, of HU and mass or electron density, where the first gives stopping power."
+    )
+    overrides: str = setting(
+        "",
+        "A structure's density in place of the CT's, one a line: NAME=1.05 (g/cm3), NAME=0.7 RED, NAME=1.16 RSP, "
+        "NAME=PMMA, or NAME=CT to drop the structure set's override.",
+        option="override",
+        lines=True,
+    )
+    ct_values: str = setting(
+        "auto",
+        "What the CT holds: HU, or 1000 × (stopping power − 1). auto goes by what its file says.",
+        choices=("auto", "hu", "stopping-power"),
+        advanced=True,
     )
     machine: str = setting("", "The treatment machine's file. Without one, a generic machine is used.")
     proton_engine: str = setting(

@@ -5,12 +5,13 @@ import math
 import numpy as np
 import SimpleITK as sitk
 
-from DoseEvaluationLib.engines.calibration import GENERIC, Calibration
+from DoseEvaluationLib.engines.calibration import GENERIC, STOPPING_POWER_SCALE, Calibration
 from DoseEvaluationLib.image_lines import CtPair, middle_mm, path_lengths, profiles
 from DoseEvaluationLib.image_results import ImageComparison, SurfaceDistances
 from DoseEvaluationLib.image_settings import SYNTHRAD_RANGE_HU, TISSUES, ImageSettings
 from DoseEvaluationLib.metric_results import percent_text
 from DoseEvaluationLib.similarity import box_moments, gaussian_moments, ssim_and_ms_ssim
+from DoseEvaluationLib.stopping_power_images import on_one_scale
 from DoseEvaluationLib.surface_distances import surface_distances
 from DoseEvaluationLib.tissue_metrics import FIVE_CLASSES, THREE_CLASSES, Tally, tissue_of
 from DoseReadyLib import progress
@@ -58,6 +59,8 @@ def compare_images(
     `filled` marks voxels of the test that were taken from the reference. They count in no figure, and the caller, who
     knows why they were taken, says how much was compared.
     """
+    reference, test, scale_notes = on_one_scale(reference, test, calibration)
+    calibration = STOPPING_POWER_SCALE if scale_notes else calibration
     pair = _paired(reference, test, filled)
     with progress.stage("Finding the body", 0.0, 0.25):
         region, covered_fraction = _region(reference, test, pair.known, mask)
@@ -76,7 +79,7 @@ def compare_images(
     if covered_fraction < 1 and filled is None:
         covered = percent_text(covered_fraction)
         notes = (f"Only {covered} of the body lies in both CTs. The image figures are for that part.", *notes)
-    notes += (SYNTHRAD_NEEDS_MASK,) if is_synthrad and mask is None else ()
+    notes += scale_notes + ((SYNTHRAD_NEEDS_MASK,) if is_synthrad and mask is None else ())
     return ImageComparison(
         mae_hu=mae_hu,
         me_hu=me_hu,

@@ -1,15 +1,13 @@
-"""Planning and recalculation on their own, outside an evaluation: the target and body come from a structure set."""
+"""Planning on its own, outside an evaluation: the target and body come from a structure set."""
 
 import dataclasses
 
 import SimpleITK as sitk
 
-from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.external import external_body
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan
-from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.trial_target import choose_target
 from DoseReadyLib.body import ct_body
 from DoseReadyLib.errors import InputError
@@ -39,16 +37,6 @@ def plan_for(ct: sitk.Image, structures: StructureSet | None, settings: PlanSett
     structure_set_uid = next(iter(structures.provenance.instance_uids), "") if structures else ""
     plan = dataclasses.replace(make_plan(ct, target, settings, body), structure_set_uid=structure_set_uid)
     return MadePlan(plan, target.name, (*notes, *plan.provenance.notes))
-
-
-def dose_of(
-    plan: IonPlan, ct: sitk.Image, structures: StructureSet | None, settings: DoseSettings
-) -> tuple[sitk.Image, tuple[str, ...]]:
-    """The dose, and notes on what the structures did to it."""
-    body = external_body(structures, ct) if structures else None
-    outline = "the EXTERNAL structure" if body is not None else "found in the CT, as no structure is EXTERNAL"
-    note = f"The body outline is {outline}. Density overrides, bolus and couch structures are not applied."
-    return recalculate(plan, ct, settings, body), (note,) if structures else ()
 
 
 def _named_target(structures: StructureSet | None, name: str) -> Structure | None:

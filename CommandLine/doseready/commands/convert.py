@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--modality",
-        choices=("CT", "MR", "dose", "structures"),
-        type=lambda word: word.lower() if word.lower() in ("dose", "structures") else word.upper(),
+        choices=("CT", "MR", "dose", "structures", "stopping-power"),
+        type=lambda word: word.upper() if word.upper() in ("CT", "MR") else word.lower(),
         help="what IN is, where its file does not say or its folder holds several kinds",
     )
     parser.add_argument(
@@ -46,6 +46,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
         takes_only_a_dose = arguments.output.suffix.lower() == ".dcm" and arguments.input.is_dir()
         if arguments.modality == "dose" or (takes_only_a_dose and not arguments.modality):
             image = files.read_dose(arguments.input)
+        elif arguments.modality == "stopping-power":
+            image = files.read_stopping_power(arguments.input)
         else:
             image = files.read_image(arguments.input, arguments.modality or "")
         if arguments.patient_from:

@@ -16,7 +16,11 @@ from DoseReadyLib.provenance import Provenance
 
 MANUFACTURER = "DoseReady"
 SYNTHETIC_PREFIX = "Synthetic CT, for research. Method: "
+STOPPING_POWER_TYPE = "SPR"
+ASSUMED_DENSITIES_COMMENT = "For research. Densities assumed from contours, not from a CT."
 
+_STOPPING_POWER = re.compile(r"(?<![a-z])((direct)?spr|stopping ?power|rsp ?(map|image))(?![a-z])", re.IGNORECASE)
+_ONLY_ABOUT_IT = re.compile(r"calib|\b(for|no|non|pre|before|without)\W+(direct)?(spr|stopping)", re.IGNORECASE)
 _DATE, _TIME = r"[12]\d{3}[01]\d[0-3]\d", r"\d\d(\d\d(\d\d(\.\d{1,6})?)?)?$"
 _REQUIRED = {
     "PatientName": ".*",
@@ -50,6 +54,8 @@ def provenance_from(dataset: Dataset, source: Path | str) -> Provenance:
             instance_uids=(_text(dataset, "SOPInstanceUID"),),
             referenced_uids=references_of(dataset),
             synthetic_method=derivation.partition(SYNTHETIC_PREFIX)[2],
+            is_stopping_power=_says_stopping_power(dataset, is_ours),
+            has_assumed_densities=_text(dataset, "DoseComment") == ASSUMED_DENSITIES_COMMENT,
             # Others' comments can name the patient.
             notes=tuple(_text(dataset, "ImageComments").splitlines()) if is_ours else (),
         )
@@ -113,6 +119,14 @@ def new_dataset(sop_class_uid: str, modality: str, provenance: Provenance) -> Da
 def add_notes(dataset: Dataset, notes: tuple[str, ...]) -> None:
     if notes:
         dataset.ImageComments = "\r\n".join(notes)[:10_000]
+
+
+def _says_stopping_power(dataset: Dataset, is_ours: bool) -> bool:
+    """DICOM has no code for it. Such series state HU as their unit, and are told by their description."""
+    keywords = ("ImageType",) if is_ours else ("ImageType", "RescaleType", "SeriesDescription")
+    texts = (_text(dataset, keyword).replace("_", " ") for keyword in keywords)
+    is_ct = _text(dataset, "Modality") == "CT"
+    return is_ct and any(_STOPPING_POWER.search(text) and not _ONLY_ABOUT_IT.search(text) for text in texts)
 
 
 def _stand_in_identity(frame_uid: str, known: dict[str, str], date: str) -> dict[str, str]:

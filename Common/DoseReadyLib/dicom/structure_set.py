@@ -22,9 +22,10 @@ from DoseReadyLib.contour_planes import (
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import damaged, numbers, parsing
 from DoseReadyLib.dicom.identity import MANUFACTURER, provenance_from
+from DoseReadyLib.dicom.overrides import override_of
 from DoseReadyLib.dicom.series_search import MODALITIES
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.structures import Structure, StructureSet, unique_names
+from DoseReadyLib.structures import Override, Structure, StructureSet, unique_names
 
 THICKNESS_PREFIX = "Slice thickness in mm: "
 """In the description of our own structures, since DICOM has retired the attribute for it."""
@@ -43,10 +44,7 @@ def read_structure_set(path: Path, headers: list[search.Header] | None = None) -
 def _structure_set(dataset: Dataset, file: Path) -> StructureSet:
     rois = dataset.StructureSetROISequence
     names = unique_names([" ".join(str(roi.get("ROIName") or f"ROI {roi.ROINumber}").split()) for roi in rois])
-    kinds = {
-        item.get("ReferencedROINumber"): str(item.get("RTROIInterpretedType") or "")
-        for item in dataset.get("RTROIObservationsSequence", [])
-    }
+    kinds, overrides = observed(dataset)
     drawings = defaultdict(list)
     for item in dataset.ROIContourSequence:
         drawings[item.ReferencedROINumber].append(item)
@@ -71,7 +69,9 @@ def _structure_set(dataset: Dataset, file: Path) -> StructureSet:
                 passed_over["points or open lines beside closed contours, which are kept"].append(name)
             colour = _colour_rgb(drawings[roi.ROINumber][0])
             kind, stated_mm = kinds.get(roi.ROINumber, ""), _thickness_as_we_wrote_it_mm(dataset, roi)
-            drawn.append((Structure(name, (), stated_mm, kind=kind, colour_rgb=colour), planes, closed[0]))
+            number = int(roi.ROINumber)
+            described = Structure(name, (), stated_mm, None, kind, colour, number, overrides.get(number))
+            drawn.append((described, planes, closed[0]))
 
     structures, bridged = [], []
     for structure, planes, first_item in drawn:
@@ -97,6 +97,13 @@ def _structure_set(dataset: Dataset, file: Path) -> StructureSet:
     return StructureSet(
         tuple(structures), dataclasses.replace(provenance, frame_of_reference_uid=frame_uid, notes=notes)
     )
+
+
+def observed(dataset: Dataset) -> tuple[dict[int, str], dict[int, Override]]:
+    """Types and overrides by ROI number. A structure may have several observations."""
+    items = [(item.get("ReferencedROINumber"), item) for item in dataset.get("RTROIObservationsSequence", [])]
+    kinds = {number: str(kind) for number, item in items if (kind := item.get("RTROIInterpretedType"))}
+    return kinds, {number: override for number, item in items if (override := override_of(item))}
 
 
 def _points_mm(contour: Dataset) -> FloatArray:

@@ -12,6 +12,7 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.contour_planes import SAME_PLANE_MM
 from DoseReadyLib.dicom.datasets import quietly
 from DoseReadyLib.dicom.identity import new_dataset
+from DoseReadyLib.dicom.overrides import add_override
 from DoseReadyLib.dicom.structure_set import THICKNESS_PREFIX
 from DoseReadyLib.images import index_to_patient, transform_points
 from DoseReadyLib.provenance import Provenance, provenance_of
@@ -35,7 +36,7 @@ def write_structure_set(structures: StructureSet, file: Path, series: sitk.Image
     dataset.StructureSetROISequence, dataset.ROIContourSequence, dataset.RTROIObservationsSequence = [], [], []
     with quietly():
         dataset.ReferencedFrameOfReferenceSequence = [_frame(dataset, series)]
-        numbered = zip(itertools.count(1), progress.each(structures.structures), itertools.cycle(_SPARE_COLOURS_RGB))
+        numbered = zip(_numbers(structures), progress.each(structures.structures), itertools.cycle(_SPARE_COLOURS_RGB))
         for number, structure, spare_rgb in numbered:
             dataset.StructureSetROISequence.append(
                 _item(
@@ -61,7 +62,16 @@ def write_structure_set(structures: StructureSet, file: Path, series: sitk.Image
                     ROIInterpreter="",
                 )
             )
+            if structure.override:
+                add_override(dataset.RTROIObservationsSequence[-1], structure.override)
         dataset.save_as(file, enforce_file_format=True)
+
+
+def _numbers(structures: StructureSet) -> list[int]:
+    """A structure keeps its own, by which a plan may refer to it."""
+    own = [structure.number for structure in structures.structures]
+    free = (number for number in itertools.count(1) if number not in own)
+    return [next(free) if number is None or number in own[:index] else number for index, number in enumerate(own)]
 
 
 def _frame(dataset: Dataset, series: sitk.Image | None) -> Dataset:

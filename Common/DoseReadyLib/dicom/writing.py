@@ -12,7 +12,14 @@ from pydicom.tag import Tag
 from DoseReadyLib import progress
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import quietly
-from DoseReadyLib.dicom.identity import MANUFACTURER, SYNTHETIC_PREFIX, add_notes, new_dataset
+from DoseReadyLib.dicom.identity import (
+    ASSUMED_DENSITIES_COMMENT,
+    MANUFACTURER,
+    STOPPING_POWER_TYPE,
+    SYNTHETIC_PREFIX,
+    add_notes,
+    new_dataset,
+)
 from DoseReadyLib.images import index_to_patient, transform_points
 from DoseReadyLib.provenance import Provenance, provenance_of
 
@@ -56,6 +63,8 @@ def write_rt_dose(dose: sitk.Image, file: Path) -> None:
     dataset = new_dataset(uid.RTDoseStorage, "RTDOSE", provenance)
     dataset.SeriesDescription = "DoseReady dose, for research"
     dataset.DoseComment = "For research. See Image Comments." if provenance.notes else "For research."
+    if provenance.has_assumed_densities:
+        dataset.DoseComment = ASSUMED_DENSITIES_COMMENT
     dataset.InstanceNumber = 1
     add_notes(dataset, provenance.notes)
     _add_grid(dataset, dose, is_signed=False)
@@ -103,6 +112,9 @@ def _ct_dataset(provenance: Provenance) -> Dataset:
         dataset.ImageType.append("SYNTHETIC")
         dataset.SeriesDescription = f"Synthetic CT ({provenance.synthetic_method[:30]}), for research"
         dataset.DerivationDescription = SYNTHETIC_PREFIX + provenance.synthetic_method
+    if provenance.is_stopping_power:
+        dataset.ImageType.append(STOPPING_POWER_TYPE)
+        dataset.SeriesDescription = "SPR map, 1000 x (SPR - 1): use no HU curve. For research"
     dataset.KVP = None
     dataset.WindowCenter, dataset.WindowWidth = "40", "400"
     return dataset

@@ -13,11 +13,12 @@ from vtk.util import numpy_support
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.contour_planes import THICKEST_SLICE_MM, ContourPlanes, area_vector_mm2, even_slabs, usual_gap_mm
 from DoseReadyLib.dicom.datasets import numbers, parsing, read_dataset
+from DoseReadyLib.dicom.structure_set import observed
 from DoseReadyLib.images import transform_points
 from DoseReadyLib.provenance import Provenance
 from DoseReadyLib.scene import hierarchy
 from DoseReadyLib.scene.motion import RAS_TO_LPS
-from DoseReadyLib.structures import Structure, StructureSet
+from DoseReadyLib.structures import Override, Structure, StructureSet
 
 PLANAR_CONTOUR = "Planar contour"
 THICKNESS_PARAMETER = "Default slice thickness"
@@ -31,6 +32,27 @@ def tag(segment: Any, name: str) -> str:
     return str(value)
 
 
+def with_observations(segmentationNode: Any, described: Mapping[str, Structure]) -> dict[str, Structure]:
+    """Adds what SlicerRT drops of an imported structure: its type, number and override, even once it is edited."""
+    segmentation, structures = segmentationNode.GetSegmentation(), dict(described)
+    roi_numbers = {segment_id: tag(segmentation.GetSegment(segment_id), ROI_NUMBER_TAG) for segment_id in described}
+    files = hierarchy.series_files(segmentationNode) if any(roi_numbers.values()) else []
+    observations = []
+    for file in files:
+        with parsing(file):
+            observations.append(observed(read_dataset(file)))
+    for segment_id, number in roi_numbers.items():
+        if number.isdigit():
+            # Of several structure sets in one series, only what all agree on is known to be this one's.
+            found = {(kinds.get(int(number), ""), overrides.get(int(number))) for kinds, overrides in observations}
+            kind, override = found.pop() if len(found) == 1 else ("", None)
+            own = described[segment_id]
+            structures[segment_id] = dataclasses.replace(
+                own, kind=own.kind or kind, number=int(number), override=own.override or override
+            )
+    return structures
+
+
 def contoured_structures(segmentationNode: Any, described: Mapping[str, Structure]) -> StructureSet:
     """The shapes are the node's. The source file adds what SlicerRT drops: each one's type, and the frame."""
     segmentation = segmentationNode.GetSegmentation()
@@ -39,8 +61,10 @@ def contoured_structures(segmentationNode: Any, described: Mapping[str, Structur
     for segment_id in described:
         segment = segmentation.GetSegment(segment_id)
         polygons = _polygons_mm(segment.GetRepresentation(PLANAR_CONTOUR))
-        region = _region_of(polygons, in_file[tag(segment, ROI_NUMBER_TAG)])
-        structures[segment_id] = dataclasses.replace(described[segment_id], kind=region.kind)
+        region, own = _region_of(polygons, in_file[tag(segment, ROI_NUMBER_TAG)]), described[segment_id]
+        structures[segment_id] = dataclasses.replace(
+            own, kind=region.kind or own.kind, override=region.override or own.override
+        )
         closed = list(itertools.compress(polygons, region.are_closed))
         closed = [polygon for polygon in closed if np.linalg.norm(area_vector_mm2(polygon)) > 1e-6]
         if closed and _is_flat(planes := ContourPlanes.of(closed)):
@@ -78,6 +102,7 @@ class _Region:
     frame_uid: str = ""
     are_closed: tuple[bool, ...] = ()
     first_point_mm: tuple[float, ...] = (np.nan,) * 3
+    override: Override | None = None
 
 
 def _region_of(polygons: list[FloatArray], candidates: list[_Region]) -> _Region:
@@ -97,8 +122,7 @@ def _regions_in_file(segmentationNode: Any) -> dict[str, list[_Region]]:
     for file in hierarchy.series_files(segmentationNode):
         dataset = read_dataset(file)
         with parsing(file):
-            observations = dataset.get("RTROIObservationsSequence", [])
-            kinds = {item.get("ReferencedROINumber"): item.get("RTROIInterpretedType") for item in observations}
+            kinds, overrides = observed(dataset)
             frames = {
                 roi.ROINumber: roi.get("ReferencedFrameOfReferenceUID") for roi in dataset.StructureSetROISequence
             }
@@ -106,10 +130,11 @@ def _regions_in_file(segmentationNode: Any) -> dict[str, list[_Region]]:
                 if items := drawing.get("ContourSequence"):
                     number = drawing.ReferencedROINumber
                     region = _Region(
-                        str(kinds.get(number) or ""),
+                        kinds.get(number, ""),
                         str(frames.get(number) or ""),
                         tuple(str(item.ContourGeometricType).startswith("CLOSED") for item in items),
                         tuple(numbers(items[0], "ContourData")[:3]) or _Region.first_point_mm,
+                        overrides.get(number),
                     )
                     regions[str(int(number))].append(region)
     return regions

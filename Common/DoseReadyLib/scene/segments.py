@@ -14,10 +14,12 @@ from DoseReadyLib.images import image_like, mask_of
 from DoseReadyLib.scene import contours
 from DoseReadyLib.scene.motion import ijk_to_ras, image_from_vtk, vtk_voxels
 from DoseReadyLib.scene.sources import described, voxels_of
-from DoseReadyLib.structures import Structure, StructureSet, unique_names
+from DoseReadyLib.structures import Override, Structure, StructureSet, unique_names
 
 LABELMAP = "Binary labelmap"
 KIND_TAG = "DoseReady.Kind"
+NUMBER_TAG = "DoseReady.Number"
+OVERRIDE_TAG = "DoseReady.Override"
 
 
 def own_structures(node: Any, role: str) -> StructureSet:
@@ -49,6 +51,11 @@ def add_segmentation(structures: StructureSet, name: str) -> Any:
         segment.SetName(structure.name)
         segment.SetColor(np.divide(structure.colour_rgb or (128, 128, 128), 255))
         segment.SetTag(KIND_TAG, structure.kind)
+        if structure.number is not None:
+            segment.SetTag(NUMBER_TAG, str(structure.number))
+        if structure.override:
+            # Slicer's files separate tags by "|".
+            segment.SetTag(OVERRIDE_TAG, structure.override.to_json().replace("|", " "))
         if structure.mask is None:
             segment.AddRepresentation(contours.PLANAR_CONTOUR, contours.as_poly_data(structure.contours_mm))
         else:
@@ -68,8 +75,15 @@ def _described_segments(segmentationNode: Any) -> dict[str, Structure]:
     structures = {}
     for name, (segment_id, segment) in zip(names, segments.items(), strict=True):
         red, green, blue = (round(255 * part) for part in segment.GetColor())
-        structures[segment_id] = Structure(name, kind=contours.tag(segment, KIND_TAG), colour_rgb=(red, green, blue))
-    return structures
+        number, override = contours.tag(segment, NUMBER_TAG), contours.tag(segment, OVERRIDE_TAG)
+        structures[segment_id] = Structure(
+            name,
+            kind=contours.tag(segment, KIND_TAG),
+            colour_rgb=(red, green, blue),
+            number=int(number) if number else None,
+            override=Override.from_json(override) if override else None,
+        )
+    return contours.with_observations(segmentationNode, structures)
 
 
 def _segments_as_masks(segmentationNode: Any) -> list[Structure]:

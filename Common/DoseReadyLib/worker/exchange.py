@@ -13,9 +13,9 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from DoseReadyLib.provenance import Provenance, provenance_of, with_provenance
-from DoseReadyLib.structures import Structure, StructureSet
+from DoseReadyLib.structures import Override, Structure, StructureSet
 
-_RECORDS: dict[str, type] = {record.__name__: record for record in (Provenance, Structure, StructureSet)}
+_RECORDS: dict[str, type] = {record.__name__: record for record in (Provenance, Override, Structure, StructureSet)}
 
 
 def write_value(value: Any, stem: Path) -> None:
@@ -48,7 +48,7 @@ def _encoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
         case sitk.Image():
             geometry = (value.GetOrigin(), value.GetSpacing(), value.GetDirection())
             return ["image", _encoded((sitk.GetArrayViewFromImage(value), *geometry, provenance_of(value)), arrays)]
-        case Provenance() | Structure() | StructureSet():
+        case Provenance() | Override() | Structure() | StructureSet():
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             return [type(value).__name__, _encoded(fields, arrays)]
     raise TypeError(f"A {type(value).__name__} cannot be sent between processes.")

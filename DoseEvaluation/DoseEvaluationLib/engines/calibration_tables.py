@@ -14,9 +14,9 @@ from DoseReadyLib.text_tables import Rows, read_lines, split_rows
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _HU = re.compile(r"\bhu\b|hounsfield|\bct(?:\b|number|value)", re.IGNORECASE)
 _STOPPING = re.compile(r"stopping|\b(rsp|spr|rlsp|rstp|rpsp|wepl)\b", re.IGNORECASE)
-_ELECTRON = re.compile(r"ele[ck]|\br?ed\b|\be\W*dens|\b(rho|ρ)\W*e\b", re.IGNORECASE)
+_ELECTRON = re.compile(r"ele[ck]|\br?ed\b|\be\W*dens|\b(rho|\u03c1)\W*e\b", re.IGNORECASE)
 _MASS = re.compile(r"\bmass(?!\W*stopping)|physical|\bg\W*(cm|cc|ml)", re.IGNORECASE)
-_DENSITY = re.compile(r"\bdens|density|dichte|\brho\b|ρ", re.IGNORECASE)
+_DENSITY = re.compile(r"\bdens|density|dichte|\brho\b|\u03c1", re.IGNORECASE)
 _FOR_EITHER_RADIATION: tuple[Quantity, ...] = ("stopping_power", "electron_density")
 
 

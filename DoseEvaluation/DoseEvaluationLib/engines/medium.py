@@ -11,24 +11,33 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from DoseEvaluationLib.dose_settings import DoseSettings
-from DoseEvaluationLib.engines.calibration_tables import calibration_for
+from DoseEvaluationLib.engines.calibration import STOPPING_POWER_SCALE
 from DoseEvaluationLib.engines.densities import Quantity
 from DoseEvaluationLib.engines.fan import Fan
 from DoseEvaluationLib.engines.matter import Box, Insert, Matter, placed, shape_of
+from DoseEvaluationLib.engines.overrides import Assignment, assignments_of, filling
+from DoseEvaluationLib.engines.voxel_shares import lengthwise_axis
+from DoseEvaluationLib.stopping_power_images import calibration_of
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import SKIN_HU, ct_body
 from DoseReadyLib.devices import choose_device
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.images import AIR_HU, bounding_box, corners_mm, image_like, mask_of, resample_mask, same_grid
 from DoseReadyLib.no_data import cut_surface
-from DoseReadyLib.provenance import named
+from DoseReadyLib.provenance import named, provenance_of
+from DoseReadyLib.stopping_power import holds_ratios
 from DoseReadyLib.structures import StructureSet
 
 BONE_HU = 200.0
 METAL_HU = 3000.0
 CONTINUATION_MM = 25.0
 SURELY_IN_BODY_MM = 2.0
+_ALL_IS_AIR = "Everything outside the body outline, the couch included, is taken as air."
+_OTHERS_ARE_AIR = "Outside the body outline, only the structures that these notes name count. The rest is taken as air."
+_BODY_OVERRIDDEN = "The whole body is overridden, so this dose says nothing about the CT and supports no verdict."
+_METAL = f"The body holds values of {METAL_HU:.0f} HU or more. If that is metal, dose behind it is wrong: override it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +65,8 @@ class Medium:
     """By ROI number. They count only in `with_bolus`."""
     has_assumed_densities: bool = False
     """The whole body's densities come from structures, so that a dose says nothing about the CT."""
+    assignments: tuple[Assignment, ...] = ()
+    """The structures that count, the winners first."""
 
     @property
     def grid(self) -> sitk.Image:
@@ -175,11 +186,6 @@ class Medium:
         )
 
 
-def lengthwise_axis(grid: sitk.Image) -> int:
-    """The axis of a [z, y, x] array that runs from feet to head."""
-    return 2 - int(np.argmax(np.abs(grid.GetDirection()[6:])))
-
-
 def medium_of(
     ct: sitk.Image,
     body: sitk.Image | None,
@@ -187,9 +193,18 @@ def medium_of(
     role: str = "CT",
     structures: StructureSet | None = None,
 ) -> Medium:
-    calibration, hu = calibration_for(settings), sitk.GetArrayViewFromImage(ct)
+    """`structures` bring overrides, couch and bolus. The body is `body`, or else found in the CT."""
+    calibration, assignments = calibration_of(ct, settings), assignments_of(structures, settings.overrides)
+    if structures and assignments:
+        require_same_frame(structures.provenance, "structure set", provenance_of(ct), role)
+    hu = sitk.GetArrayViewFromImage(ct)
     if not np.isfinite([hu.min(), hu.max()]).all():
         raise InputError(f"The {named(ct, role)} has voxels that are not numbers. Export it again.")
+    if holds_ratios(ct) and (hu % 1).any():
+        raise InputError(
+            f"The {named(ct, role)} runs from {hu.min():.2f} to {hu.max():.2f}, which is not HU. If it holds stopping "
+            "power relative to water, convert it with --modality stopping-power."
+        )
     outline = ct_body(ct) if body is None else body
     inside = mask_of(outline) if same_grid(outline, ct) else resample_mask(outline, ct)
     if not inside.any():
@@ -198,15 +213,27 @@ def medium_of(
     # The skin's partial volume holds part of the patient.
     box, scanned = bounding_box(inside, 1), np.zeros(inside.shape, bool)
     scanned[box] = inside[box] | (morphology.grown(inside[box], (1, 1, 1)) & (hu[box] > AIR_HU) & (hu[box] <= SKIN_HU))
-    densest_hu = hu[box].max(initial=AIR_HU, where=inside[box]) if hu.dtype.kind != "u" else hu[box].max()
-    if densest_hu <= AIR_HU:
+    filled = filling(assignments, ct, inside, scanned)
+    matter = Matter(sitk.Image(ct), calibration, filled.scanned, tuple(filled.inserts))
+    own = inside & ~matter.replaced() if filled.inserts else inside
+    if not (filled.fills_body or (inside[box] & (hu[box] > AIR_HU)).any()):
         raise InputError(f"The {named(ct, role)} holds only air inside the body outline. Check that it is in HU.")
-    notes = ["Everything outside the body outline, the couch included, is taken as air."]
-    if densest_hu >= METAL_HU:
-        notes.append(f"The body holds values of {METAL_HU:.0f} HU or more. If that is metal, range behind it is wrong.")
-    cut, bone = cut_surface(ct, inside), inside & (hu > BONE_HU)
-    cut_image = image_like(cut.astype(np.float32), ct) if cut.any() else None
-    device = choose_device(settings.dose_device)
+    notes = [_OTHERS_ARE_AIR if filled.has_matter_outside_body else _ALL_IS_AIR]
+    notes += [*(one.note for one in filled.applied), *filled.notes]
+    notes += [_BODY_OVERRIDDEN] * filled.fills_body + [_METAL] * bool((own[box] & (hu[box] >= METAL_HU)).any())
+    if calibration is STOPPING_POWER_SCALE:
+        notes.append(f"The {role} is read as 1000 × (stopping power − 1). No HU curve or table is applied to it.")
+    cut = cut_surface(ct, inside)
     return Medium(
-        named(ct, role), Matter(sitk.Image(ct), calibration, scanned), inside, bone, device, tuple(notes), cut_image
+        named(ct, role),
+        matter,
+        inside,
+        own & (hu > BONE_HU),
+        choose_device(settings.dose_device),
+        tuple(notes),
+        image_like(cut.astype(np.float32), ct) if cut.any() else None,
+        filled.has_matter_outside_body,
+        filled.boluses,
+        filled.fills_body,
+        tuple(filled.applied),
     )

@@ -8,6 +8,7 @@ from DoseEvaluationLib.engines.calibration import GENERIC
 from DoseEvaluationLib.engines.calibration_tables import read_calibration
 from DoseEvaluationLib.image_metrics import compare_images
 from DoseEvaluationLib.image_settings import ImageSettings
+from DoseEvaluationLib.stopping_power_images import on_one_scale
 from DoseReadyLib.images import AIR_HU, hu_of, image_like, mask_of, resample
 
 
@@ -21,6 +22,7 @@ def run(
 ) -> dict[str, Any]:
     table = read_calibration(calibration) if calibration else GENERIC
     comparison = compare_images(reference, test, ImageSettings.from_values(settings), mask, calibration=table)
+    reference, test, _ = on_one_scale(reference, test, table)
     difference_hu = hu_of(resample(image_like(hu_of(test), test), reference, AIR_HU)) - hu_of(reference)
     return {
         "figures": comparison.summary(),

@@ -1,0 +1,47 @@
+"""Stopping-power images (`DoseReadyLib.stopping_power`) beside CTs in HU."""
+
+import SimpleITK as sitk
+
+from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.engines.calibration import STOPPING_POWER_SCALE, Calibration
+from DoseEvaluationLib.engines.calibration_tables import calibration_for
+from DoseReadyLib.images import AIR_HU, image_like, values_of
+from DoseReadyLib.provenance import provenance_of, with_provenance
+
+
+def is_stopping_power(ct: sitk.Image, settings: DoseSettings) -> bool:
+    is_marked = provenance_of(ct).is_stopping_power
+    return is_marked if settings.ct_values == "auto" else settings.ct_values == "stopping-power"
+
+
+def calibration_of(ct: sitk.Image, settings: DoseSettings) -> Calibration:
+    """The user's tables are read in any case, so that a faulty one does not go unnoticed."""
+    calibration = calibration_for(settings)
+    return STOPPING_POWER_SCALE if is_stopping_power(ct, settings) else calibration
+
+
+def as_stopping_power(ct: sitk.Image, calibration: Calibration) -> sitk.Image:
+    """A CT in HU as a stopping-power image. Padding and the mark of voxels without data stay as they are."""
+    values = values_of(ct)
+    for plane in values:
+        matter = plane > AIR_HU
+        plane[matter] = 1000 * (calibration(plane[matter]) - 1)
+    return with_provenance(image_like(values, ct), provenance_of(ct), is_stopping_power=True)
+
+
+def on_one_scale(
+    reference: sitk.Image, test: sitk.Image, calibration: Calibration
+) -> tuple[sitk.Image, sitk.Image, tuple[str, ...]]:
+    """If either is a stopping-power image, both as such, with a note."""
+    are_marked = [provenance_of(ct).is_stopping_power for ct in (reference, test)]
+    if not any(are_marked):
+        return reference, test, ()
+    note = "The images are compared as stopping power: a difference of 10 HU stands for 1% of water's."
+    if not all(are_marked):
+        role = "test" if are_marked[0] else "reference"
+        note += f" That of the {role} CT comes from {calibration.source_of('stopping_power')}."
+    reference, test = (
+        ct if is_marked else as_stopping_power(ct, calibration)
+        for ct, is_marked in zip((reference, test), are_marked, strict=True)
+    )
+    return reference, test, (note,)
