@@ -1,6 +1,7 @@
 """Small tables as people and spreadsheets save them: any common separator, empty rows, a title above the header."""
 
 import csv
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,15 +10,18 @@ from DoseReadyLib.errors import InputError
 LARGEST_TABLE_BYTES = 1_000_000
 LONGEST_LINE = 10_000
 SEPARATORS = ";\t|, "
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
 
 Rows = list[tuple[int, list[str]]]
 """The line number and the cells of each line that holds something."""
 
 
-def read_lines(path: Path, what: str) -> list[str]:
+def read_lines(path: Path, what: str, largest_bytes: int = LARGEST_TABLE_BYTES) -> list[str]:
     try:
-        if path.stat().st_size > LARGEST_TABLE_BYTES:
-            raise InputError(f'{what} "{path}" is larger than 1 MB. Check that it is the right file.')
+        if path.stat().st_size > largest_bytes:
+            raise InputError(
+                f'{what} "{path}" is larger than {largest_bytes / 1e6:g} MB. Check that it is the right file.'
+            )
         text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError as error:
         raise InputError(f'{what} "{path}" cannot be read: {error.strerror}.') from error
@@ -36,3 +40,9 @@ def split_rows(lines: list[str], makes_sense: Callable[[list[str]], bool]) -> Ro
         return [(number, [cell.strip() for cell in row]) for number, row in enumerate(cells, 1) if "".join(row).strip()]
 
     return max(map(split, SEPARATORS), key=lambda rows: sum(makes_sense(cells) for _, cells in rows))
+
+
+def number_in(cell: str) -> float | None:
+    """With a decimal point or comma; None for anything else."""
+    text = cell.strip().lstrip("'").replace("−", "-").replace(",", ".")
+    return float(text) if _NUMBER.fullmatch(text) else None
