@@ -13,10 +13,10 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import new_output
 from SyntheticCTLib.methods import TRAINED_METHODS
 from SyntheticCTLib.methods.protocol import Fitted, trained_method_named
+from SyntheticCTLib.model_header import HEADER_KEY
 from SyntheticCTLib.settings import PreparationSettings
 
 FORMAT_VERSION = 1
-HEADER_KEY = "doseready"
 
 
 @dataclass(frozen=True)

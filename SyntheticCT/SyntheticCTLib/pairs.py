@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from DoseReadyLib import images
+from DoseReadyLib import images, morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from SyntheticCTLib.preparation import PreparedMr
 
@@ -19,6 +19,11 @@ class TrainingPair:
     hu: FloatArray
     mask: BoolArray
     """The body, where both images have data."""
+
+    def known(self, reach_voxels: int) -> BoolArray:
+        """The mask, and the air this near to it in plane, which holds the rest of the skin's partial volume."""
+        near = morphology.grown(self.mask, (0, reach_voxels, reach_voxels))
+        return near & (self.mask | ~self.mr.body) & ~self.mr.unscanned
 
     def on_grid(self, grid: sitk.Image) -> "TrainingPair":
         mask = images.resample_mask(images.image_like(self.mask, self.mr.grid), grid)

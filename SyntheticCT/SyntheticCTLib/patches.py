@@ -36,7 +36,7 @@ def draw_samples(
     pair: TrainingPair, count: int, random: np.random.Generator
 ) -> tuple[IntArray, FloatArray, FloatArray]:
     """Voxels, their CT patches and their weights. Bone, gas and skin are drawn more often, and weigh that much less."""
-    region = ndimage.maximum_filter(pair.mask, (1, 5, 5)) & (pair.mask | ~pair.mr.body) & ~pair.mr.unscanned
+    region = pair.known(reach_voxels=2)
     candidates = np.flatnonzero(region)
     is_hard = ndimage.maximum_filter(np.abs(pair.hu) > 200, (1, 5, 5)).ravel()[candidates]
     odds = np.where(is_hard, HARD_VOXEL_WEIGHT, 1.0)

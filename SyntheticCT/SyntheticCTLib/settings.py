@@ -1,9 +1,11 @@
 """Settings of synthesis, alignment and training."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from DoseReadyLib.settings import Settings, setting
 from SyntheticCTLib.methods import TRAINED_METHODS, UNTRAINED_METHODS
+from SyntheticCTLib.networks.settings import NetworkSettings
 
 
 @dataclass(frozen=True)
@@ -61,3 +63,8 @@ class TrainingSettings(Settings):
     seed: int = setting(0, "The same seed gives the same model.", minimum=0, maximum=2**31 - 1, advanced=True)
     alignment: AlignmentSettings = field(default_factory=AlignmentSettings)
     forest: ForestSettings = field(default_factory=ForestSettings)
+    network: NetworkSettings = field(default_factory=NetworkSettings)
+
+    def recorded(self) -> dict[str, Any]:
+        """The values that a model or a report may hold. A path can name a patient."""
+        return {name: value for name, value in self.values().items() if name not in ("checkpoints", "start_from")}

@@ -1,7 +1,8 @@
 """From a cohort to a model."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from DoseReadyLib import images, progress
@@ -36,11 +37,25 @@ def train(cases: Sequence[Case], settings: TrainingSettings) -> Model:
             return fit_model(StoredPairs(paths), settings, all(simulated))
 
 
+@contextmanager
+def checkpoints_beside(model_path: Path, settings: TrainingSettings) -> Iterator[TrainingSettings]:
+    """Unless the user names a folder, checkpoints lie beside the model until it has been written."""
+    if settings.network.budget.checkpoints:
+        yield settings
+        return
+    folder = model_path.with_name(f"{model_path.name}.checkpoints")
+    yield TrainingSettings.from_values(settings.values() | {"checkpoints": str(folder)})
+    for checkpoint in folder.glob("*.safetensors"):
+        checkpoint.unlink()
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def fit_model(pairs: Sequence[TrainingPair], settings: TrainingSettings, simulated: bool = False) -> Model:
     fitted = trained_method_named(settings.method).fit(pairs, settings)
     contrasts = len(pairs[0].mr.contrasts)
     return Model(
-        settings.method, fitted, contrasts, len(pairs), settings.alignment.preparation, settings.values(), simulated
+        settings.method, fitted, contrasts, len(pairs), settings.alignment.preparation, settings.recorded(), simulated
     )
 
 

@@ -72,6 +72,8 @@ def test_a_task_names_the_packages_that_it_imports(one, needs):
     imported, reached = needs(one.module)
     if one is synthesis_tasks.SYNTHESIZE:
         imported -= {"scikit-learn"}  # A forest loads it only to be fitted.
+    if one.module.startswith("SyntheticCTLib"):
+        one = synthesis_tasks.for_methods(one, "unet")
     assert imported <= {name.lower() for name in one.oldest_versions()}, "Add them to it in tasks/__init__.py."
     assert not [name for name in reached if ".scene" in name]
 

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import make_plan
+from DoseEvaluationLib.planning import quick_plan
 from DoseEvaluationLib.trial_target import choose_target
 from DoseReadyLib import images
 from DoseReadyLib.body import ct_body
@@ -36,14 +36,14 @@ def cut_mr(patient):
 
 def assert_open_only_from_behind(ct, target):
     with pytest.raises(InputError, match="cuts the body"):
-        make_plan(ct, target, from_angle(0))
-    assert make_plan(ct, target, from_angle(180)).beams
+        quick_plan(ct, target, from_angle(0))
+    assert quick_plan(ct, target, from_angle(180)).beams
 
 
 def test_zeros_added_round_a_cut_mr_do_not_give_it_a_skin(patient, cut_mr):
     ct = water(sitk.ConstantPad(cut_mr, (0, 8, 0), (0, 0, 0)))
     assert_open_only_from_behind(ct, patient.structures.named("PTV"))
-    (beam,) = make_plan(ct, choose_target(ct, ct_body(ct)), PlanSettings()).beams
+    (beam,) = quick_plan(ct, choose_target(ct, ct_body(ct)), PlanSettings()).beams
     assert 45 < beam.geometry.gantry_deg < 315
 
 

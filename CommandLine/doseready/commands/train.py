@@ -1,4 +1,5 @@
 import argparse
+import os
 import statistics
 from pathlib import Path
 
@@ -20,14 +21,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     from SyntheticCTLib.cohort import read_cohort, without
     from SyntheticCTLib.model import save_model
-    from SyntheticCTLib.training import train
+    from SyntheticCTLib.training import checkpoints_beside, train
 
     settings = settings_from(arguments, TrainingSettings)
     cases = read_cohort(arguments.cohort)
     inputs = [arguments.cohort, *(path for case in cases for path in (*case.mrs, case.ct, case.mask))]
     check_output(arguments.out, arguments.overwrite, inputs)
-    model = train(without(cases, tuple(arguments.leave_out)), settings)
-    save_model(model, arguments.out, arguments.overwrite)
+    with checkpoints_beside(arguments.out, settings) as resumable:
+        model = train(without(cases, tuple(arguments.leave_out)), resumable)
+        if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":
+            raise SystemExit(0)  # Of torchrun's processes, the first writes the model.
+        save_model(model, arguments.out, arguments.overwrite)
     text = f"Trained {model.method} on {model.patients} patient(s) and wrote {arguments.out}."
     if errors_hu := model.fitted.held_out_mae_hu:
         text += (

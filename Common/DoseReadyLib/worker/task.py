@@ -15,6 +15,7 @@ INSTALLED_ON_DEMAND = {
     "scikit-image": "0.24",
     "scikit-learn": "1.5",
     "threadpoolctl": "3.1",
+    "torch": "2.9",
 }
 
 KERNELS = ("numba", "threadpoolctl")

@@ -8,4 +8,10 @@ UNTRAINED_METHODS = {
 
 TRAINED_METHODS = {
     "forest": "SyntheticCTLib.methods.forest",
+    "tissue-unet": "SyntheticCTLib.methods.tissue_unet",
+    "cyclegan": "SyntheticCTLib.methods.cyclegan",
+    "unet": "SyntheticCTLib.methods.unet",
 }
+
+NETWORK_METHODS = ("tissue-unet", "cyclegan", "unet")
+"""They need torch, and train to a budget."""

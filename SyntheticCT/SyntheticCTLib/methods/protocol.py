@@ -28,6 +28,8 @@ class Prediction:
     """On the prepared MR's grid."""
     notes: tuple[str, ...]
     """What the method could not know."""
+    uncertainty_hu: FloatArray | None = None
+    """The size of error that the method expects in each voxel, if it has a measure of its own."""
 
 
 class Method(Protocol):

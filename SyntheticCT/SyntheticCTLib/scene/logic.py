@@ -17,6 +17,7 @@ from DoseReadyLib.scene.logic import Logic, absolute
 from DoseReadyLib.scene.registration import add_registration
 from DoseReadyLib.scene.results import Outputs, Result
 from SyntheticCTLib import tasks
+from SyntheticCTLib.model_header import method_of
 from SyntheticCTLib.settings import AlignmentSettings, SynthesisSettings, TrainingSettings
 
 
@@ -33,7 +34,8 @@ class SyntheticCTLogic(Logic):
         name = f"{mrNodes[0].GetName()} synthetic CT"
         mrs = [frame.image(node, f"MR {n}" if n > 1 else "MR", "MR") for n, node in enumerate(mrNodes, 1)]
         arguments = {"mrs": mrs, "model": model and absolute(model), "body": frame.mask(body, mrs[0])}
-        ct = yield Call(tasks.SYNTHESIZE, arguments | {"settings": settings})
+        task = tasks.for_methods(tasks.SYNTHESIZE, method_of(absolute(model)) if model else "")
+        ct = yield Call(task, arguments | {"settings": settings})
         made = provenance_of(ct)
         notes = tuple(dict.fromkeys([*(note for image in mrs for note in provenance_of(image).notes), *made.notes]))
         outputs = Outputs(self.moduleName, frame, f"Synthetic CT by the {made.synthetic_method} method", notes)
@@ -49,14 +51,14 @@ class SyntheticCTLogic(Logic):
         **settings: Any,
     ) -> Steps[Result]:
         """Fit a model to a cohort's folder or CSV list, and write it to the file `out`."""
-        TrainingSettings.from_values(settings)
+        method = TrainingSettings.from_values(settings).method
         destination = absolute(out)
         check_output(destination, overwrite)
         if destination.is_dir():
             raise InputError(f"Output {destination} is a folder. Name the model's file, such as pelvis.doseready.")
         left_out = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
         arguments = {"cohort": absolute(cohort), "leave_out": left_out, "destination": destination}
-        trained = yield Call(tasks.TRAIN, arguments | {"settings": settings})
+        trained = yield Call(tasks.for_methods(tasks.TRAIN, method), arguments | {"settings": settings})
         with new_output(destination, overwrite) as draft:
             shutil.copyfile(trained["model"], draft)
         summary = trained["summary"]

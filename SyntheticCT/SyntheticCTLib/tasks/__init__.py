@@ -1,9 +1,15 @@
 """What the module's logic asks of the worker process: one file a task, calling what its command calls."""
 
 from DoseReadyLib.worker.task import KERNELS, Task
+from SyntheticCTLib.methods import NETWORK_METHODS
 
 _PREPARATION = (*KERNELS, "scikit-image")
 
 ALIGN = Task(f"{__name__}.align", _PREPARATION)
 SYNTHESIZE = Task(f"{__name__}.synthesize", (*_PREPARATION, "safetensors"))
 TRAIN = Task(f"{__name__}.train", (*_PREPARATION, "safetensors", "scikit-learn"))
+
+
+def for_methods(task: Task, *methods: str) -> Task:
+    """torch is large, so only those who use a network are asked to install it."""
+    return Task(task.module, (*task.packages, "torch")) if set(methods) & set(NETWORK_METHODS) else task

@@ -5,7 +5,7 @@ from DoseReadyLib.outputs import check_output
 from SyntheticCTLib.cohort import read_cohort, without
 from SyntheticCTLib.model import save_model
 from SyntheticCTLib.settings import TrainingSettings
-from SyntheticCTLib.training import train
+from SyntheticCTLib.training import checkpoints_beside, train
 
 
 def run(
@@ -14,6 +14,7 @@ def run(
     """The caller moves the model to `destination`, which must be none of the cohort's files."""
     cases = read_cohort(cohort)
     check_output(destination, True, [cohort, *(path for case in cases for path in (*case.mrs, case.ct, case.mask))])
-    model = train(without(cases, leave_out), TrainingSettings.from_values(settings))
-    save_model(model, folder / "model")
+    with checkpoints_beside(destination, TrainingSettings.from_values(settings)) as resumable:
+        model = train(without(cases, leave_out), resumable)
+        save_model(model, folder / "model")
     return {"model": folder / "model", "summary": model.summary()}

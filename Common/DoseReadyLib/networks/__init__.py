@@ -1,0 +1,1 @@
+"""What every torch network shares: the device, the training loop and stored weights."""

@@ -1,0 +1,1 @@
+"""What the network methods share: their input, training patches, architectures and tiled inference."""
