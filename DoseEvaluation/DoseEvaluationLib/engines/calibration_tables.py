@@ -9,12 +9,11 @@ from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.calibration import GENERIC, Calibration, Curve
 from DoseEvaluationLib.engines.densities import WORDS, Quantity
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import Rows, read_lines, split_rows
+from DoseReadyLib.text_tables import Rows, number_in, read_lines, split_rows
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _HU = re.compile(r"\bhu\b|hounsfield|\bct(?:\b|number|value)", re.IGNORECASE)
 _STOPPING = re.compile(r"stopping|\b(rsp|spr|rlsp|rstp|rpsp|wepl)\b", re.IGNORECASE)
-_ELECTRON = re.compile(r"ele[ck]|\br?ed\b|\be\W*dens|\b(rho|\u03c1)\W*e\b", re.IGNORECASE)
+_ELECTRON = re.compile(r"ele[ck]tr|\belec\b|elec\W*dens|\br?ed\b|\be\W*dens|\b(rho|\u03c1)\W*e\b", re.IGNORECASE)
 _MASS = re.compile(r"\bmass(?!\W*stopping)|physical|\bg\W*(cm|cc|ml)", re.IGNORECASE)
 _DENSITY = re.compile(r"\bdens|density|dichte|\brho\b|\u03c1", re.IGNORECASE)
 _FOR_EITHER_RADIATION: tuple[Quantity, ...] = ("stopping_power", "electron_density")
@@ -45,20 +44,20 @@ def read_calibration(path: Path, unnamed: tuple[Quantity, ...] = _FOR_EITHER_RAD
     first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells)), None)
     if first is None:
         raise _refusal(path, "has no row with two numbers")
-    headings = rows[first - 1][1] if first else []
-    numeric = [column for column, cell in enumerate(rows[first][1]) if _number(cell) is not None]
+    headings, first_line = _headings(rows[:first]), rows[first][0] - 1
+    numeric = [column for column, cell in enumerate(rows[first][1]) if number_in(cell) is not None]
     # Blanks split a heading of several words, so that its cells no longer stand over their columns.
-    is_aligned = not any(headings[len(rows[first][1]) :]) or not _is_split_at_blanks(lines[rows[first][0] - 1])
+    is_aligned = not any(headings[len(rows[first][1]) :]) or not _is_split_at_blanks(lines[first_line])
     hu_column, columns = _headed_columns(headings, numeric) if is_aligned else (None, {})
+    remark = ""
     if hu_column is not None and columns:
         tables = {q: _points(path, rows, first, (hu_column, column), len(headings)) for q, column in columns.items()}
-        remark = ""
     elif len(numeric) == 2:
-        title = " ".join(lines[: rows[first][0] - 1])
-        named = _quantities(title) if len(_quantities(title)) > 1 and not headings else _quantities(" ".join(headings))
-        named = named or _quantities(title)
-        tables = dict.fromkeys(named if len(named) == 1 else unnamed, _points(path, rows, first, None, 0))
-        remark = "" if len(named) == 1 else ", taken as {} since its headings do not say"
+        named = _quantities(" ".join(headings)) or _quantities(" ".join(lines[:first_line]))
+        if len(named) != 1:
+            remark = ", taken as {} since its headings do not say"
+            named = [quantity for quantity in unnamed if quantity in named or not named] or named[:1]
+        tables = dict.fromkeys(named, _points(path, rows, first, None, 0))
     else:
         raise _refusal(path, f"has {len(numeric)} columns of numbers, and no headings that pick two of them")
     curves = []
@@ -67,6 +66,14 @@ def read_calibration(path: Path, unnamed: tuple[Quantity, ...] = _FOR_EITHER_RAD
         description = f"the user's table of {len(hus)} points{remark.format(WORDS[quantity])}"
         curves.append(_plausible(path, Curve(quantity, hus, values, description)))
     return Calibration(tuple(curves))
+
+
+def _headings(rows: Rows) -> list[str]:
+    """The last row above the numbers, joined with the one before if it is a row of units."""
+    last, before = ([[], []] + [cells for _, cells in rows])[:-3:-1]
+    if len(before) == len(last) and sum(map(bool, before)) >= 2 and any(map(_HU.search, before)):
+        return [f"{upper} {lower}" for upper, lower in zip(before, last, strict=True)]
+    return last
 
 
 def _quantities(text: str) -> list[Quantity]:
@@ -84,7 +91,7 @@ def _quantities(text: str) -> list[Quantity]:
 def _headed_columns(headings: list[str], numeric: list[int]) -> tuple[int | None, dict[Quantity, int]]:
     """The column of HU and those of the quantities, where the headings leave no doubt."""
     headed = {column: heading for column, heading in enumerate(headings) if column in numeric}
-    named = [(found[0], column) for column, heading in headed.items() if len(found := _quantities(heading)) == 1]
+    named = [(found[0], column) for column, heading in headed.items() if (found := _quantities(heading))]
     hu = [c for c, heading in headed.items() if _HU.search(heading.replace("_", " ")) and not _quantities(heading)]
     return (hu[0], dict(named)) if len(hu) == 1 and len(dict(named)) == len(named) else (None, {})
 
@@ -97,7 +104,7 @@ def _points(path: Path, rows: Rows, first: int, columns: tuple[int, int] | None,
             continue
         if columns and not any(cells[width:]):
             cells = [cells[column] for column in columns if column < len(cells)]
-        values = [value for cell in cells if (value := _number(cell)) is not None]
+        values = [value for cell in cells if (value := number_in(cell)) is not None]
         if not values and not any(re.match(r"\W*\d", cell) for cell in cells):
             continue
         if len(values) != 2:
@@ -108,7 +115,7 @@ def _points(path: Path, rows: Rows, first: int, columns: tuple[int, int] | None,
 
 
 def _is_data(cells: list[str]) -> bool:
-    return sum(_number(cell) is not None for cell in cells) >= 2
+    return sum(number_in(cell) is not None for cell in cells) >= 2
 
 
 def _is_split_at_blanks(line: str) -> bool:
@@ -117,11 +124,6 @@ def _is_split_at_blanks(line: str) -> bool:
 
 def _is_heading(line: str) -> bool:
     return bool(_HU.search(line.replace("_", " "))) and not re.search(r"\d\d", line)
-
-
-def _number(cell: str) -> float | None:
-    text = cell.strip().lstrip("'").replace("−", "-").replace(",", ".")
-    return float(text) if _NUMBER.fullmatch(text) else None
 
 
 def _plausible(path: Path, curve: Curve) -> Curve:

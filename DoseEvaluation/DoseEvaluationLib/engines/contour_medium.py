@@ -10,7 +10,15 @@ from scipy import ndimage
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines import contour_tissues
 from DoseEvaluationLib.engines.calibration import GENERIC
-from DoseEvaluationLib.engines.contour_tissues import BRAIN, SKULL, TISSUES_BY_PRECEDENCE, TUMOUR, ContourTissue
+from DoseEvaluationLib.engines.contour_tissues import (
+    BRAIN,
+    LUNG,
+    SKULL,
+    TISSUES_BY_PRECEDENCE,
+    TUMOUR,
+    WATER,
+    ContourTissue,
+)
 from DoseEvaluationLib.engines.matter import Matter, placed
 from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.engines.override_materials import material_of
@@ -51,8 +59,8 @@ def medium_from_structures(structures: StructureSet, settings: DoseSettings) -> 
     grid, body = _grid_round(outline, structures)
     named = {one.name for one in stated}
     # An override of the whole body says that the planning system saw nothing else in it.
-    assumed = [] if outline.name in named else _assumed([one for one in members if one.name not in named], grid, body)
-    assumed += [] if outline.name in named else [_assigned(outline, ContourTissue("water", 1.0))]
+    assumed = [] if outline.name in named else [*_assumed(list(members), grid, body), _assigned(outline, WATER)]
+    assumed = [one for one in assumed if one.name not in named]
     filled = filling([*stated, *assumed], grid, body, np.zeros(body.shape, bool))
     return Medium(
         f'structure set "{structures.provenance.source}"',
@@ -105,13 +113,17 @@ def _grid_round(outline: Structure, structures: StructureSet) -> tuple[sitk.Imag
 def _assumed(structures: list[Structure], grid: sitk.Image, body: BoolArray) -> list[Assignment]:
     found = [(tissue, one) for one in structures if (tissue := contour_tissues.tissue_of(one))]
     tissues = {tissue for tissue, _ in found}
-    if not any(tissue.density_g_cm3 < 0.5 for tissue in tissues) or BRAIN in tissues:
+    if LUNG not in tissues:
         found = [(tissue, one) for tissue, one in found if tissue is not TUMOUR]
     if BRAIN in tissues and SKULL not in tissues:
-        brain = _whole_brain([one for tissue, one in found if tissue is BRAIN], structures, grid) & body
+        brains = [one for tissue, one in found if tissue is BRAIN]
+        brain = _whole_brain(brains, structures, grid) & body
         if brain.any():
             found = [(tissue, one) for tissue, one in found if tissue is not BRAIN]
-            found += [(SKULL, _skull(brain, grid, body)), (BRAIN, Structure("Brain", mask=image_like(brain, grid)))]
+            found += [
+                (SKULL, _skull(brain, grid, body)),
+                (BRAIN, Structure(brains[0].name, mask=image_like(brain, grid))),
+            ]
     found.sort(key=lambda pair: TISSUES_BY_PRECEDENCE.index(pair[0]))
     return [_assigned(structure, tissue) for tissue, structure in found]
 

@@ -15,7 +15,9 @@ class ContourTissue:
 
 
 SKULL = ContourTissue("cranium", 1.61, r"\b(skull|crani(um|al bones?)|calvari\w+|sch(ä|ae)del\w*)\b")
-TUMOUR = ContourTissue("water", 1.0)
+WATER = ContourTissue("water", 1.0)
+TUMOUR = ContourTissue("tumour, as water", 1.0)
+LUNG = ContourTissue("inflated lung", 0.26, r"\b([lr]t?)?(lung(s|e|en)?|poumons?|pulm[oó]n(es)?|polmon[ei]|pulmo)\b")
 BRAIN = ContourTissue("brain", 1.04, r"^(whole |normal |healthy )?(brain|cerebrum|gehirn|hirn|cerveau|enc[eé]phale)$")
 TISSUES_BY_PRECEDENCE = (
     ContourTissue("cortical bone", 1.92, r"\bcortical bone|\bbone cortical"),
@@ -32,7 +34,7 @@ TISSUES_BY_PRECEDENCE = (
     ContourTissue(
         "air", 0.0012, r"\b(air|gas|luft|trachea|(max\w*|frontal|sphenoid\w*) sinus\w*|sinus (max|front|sphen)\w*)\b"
     ),
-    ContourTissue("inflated lung", 0.26, r"\b([lr]t?)?(lung(s|e|en)?|poumons?|pulm[oó]n(es)?|polmon[ei]|pulmo)\b"),
+    LUNG,
     BRAIN,
 )
 _BODY = re.compile(r"(body|external|patient|outer contour|body contour|outline|k(ö|oe)rper|au(ß|ss)enkontur)")

@@ -75,7 +75,9 @@ def assignments_of(structures: StructureSet | None, overrides: str) -> list[Assi
         name, origin = structure.name, USER if structure.name in users else STATED
         if override := users.get(name, structure.override):
             found.append(Assignment(structure, material_of(name, override), origin, override.material))
-        elif structure.kind == "BOLUS" and name not in users:
+        elif structure.kind == "BOLUS" and name in users:
+            raise InputError(f'Bolus "{name}" counts only for some beams, so it needs a density, not the CT\'s values.')
+        elif structure.kind == "BOLUS":
             found.append(Assignment(structure, material_of(name, Override(material="water")), ASSUMED, "water"))
         elif structure.kind in EQUIPMENT_KINDS or (name in users and structure.kind != "EXTERNAL"):
             found.append(Assignment(structure, None, origin))
@@ -95,7 +97,9 @@ def filling(assignments: Sequence[Assignment], grid: sitk.Image, body: BoolArray
             found.append((one, *region))
         elif one.origin != ASSUMED or one.structure.kind == "BOLUS":
             result.notes.append(f'"{one.name}" is left out, since it fills no part of the image.')
-    patient = body.view(np.uint8) * np.uint8(255) if found else body.view(np.uint8)
+    if not found:
+        return result
+    patient = body.view(np.uint8) * np.uint8(255)
     for one, box, samples in found:
         if one.structure.kind == "EXTERNAL":
             outline = _cut_out(samples, box, whole) * morphology.grown(body, (1, 1, 1))
