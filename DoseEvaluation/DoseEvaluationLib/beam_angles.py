@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from DoseEvaluationLib.engines import proton_machine as machine
 from DoseEvaluationLib.engines.fan import fan_through, projected_mm
 from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.engines.traced_beam import MOST_CUT_PERCENT
 from DoseEvaluationLib.proton_range import BONE_PATH_MM
-from DoseEvaluationLib.spot_placement import within_reach
+from DoseEvaluationLib.spot_placement import Reach
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.images import corners_mm, image_like, spacing_zyx_mm, transform_points
@@ -26,6 +25,7 @@ CLEARANCE_MERITS = (0.5, 0.0, -1.5, -3.0)
 SAFE_CUT_PERCENT = MOST_CUT_PERCENT / 4
 SPOT_OVERHANG_MM, PENUMBRA_SIGMA_MM = 8.0, 8.0
 RAY_SPACING_MM = 4.0
+PHOTON_SOURCE_MM = 1000.0
 TRACED_POINTS = 400
 ENOUGH_BONE_PERCENT = 30.0
 LEAST_SEPARATION_DEG = 30.0
@@ -61,22 +61,24 @@ def merit_of(clearance_mm: ArrayLike, bone_percent: ArrayLike, water_depth_mm: A
 class Survey:
     """Tries beams on one patient."""
 
-    def __init__(self, medium: Medium) -> None:
-        self.medium = medium
+    def __init__(self, medium: Medium, reach: Reach | None, shift_mm: float = 0.0) -> None:
+        """Photons have no `reach`. A field that must withstand a set-up error is `shift_mm` wider."""
+        self.medium, self._reach, self._overhang_mm = medium, reach, SPOT_OVERHANG_MM + shift_mm
+        self._distances_mm = reach.machine.source_distances_mm if reach else (PHOTON_SOURCE_MM,) * 2
         self.bone = image_like(medium.bone.astype(np.float32), medium.stopping_power)
         self.clearance = image_like(_edge_clearance_mm(medium), medium.stopping_power)
         self._corners_mm = corners_mm(medium.stopping_power)
 
     def approach(self, geometry: BeamGeometry, target_mm: FloatArray) -> Approach:
         """`target_mm` are points that fill the target, no further apart than the rays."""
-        field_mm = projected_mm(geometry, machine.SOURCE_DISTANCES_MM, target_mm)
-        margin_mm = SPOT_OVERHANG_MM + 3 * PENUMBRA_SIGMA_MM
+        field_mm = projected_mm(geometry, self._distances_mm, target_mm)
+        margin_mm = self._overhang_mm + 3 * PENUMBRA_SIGMA_MM
         fan = fan_through(
-            geometry, machine.SOURCE_DISTANCES_MM, field_mm, margin_mm, self._corners_mm, RAY_SPACING_MM, RAY_SPACING_MM
+            geometry, self._distances_mm, field_mm, margin_mm, self._corners_mm, RAY_SPACING_MM, RAY_SPACING_MM
         )
         protons = np.zeros(fan.shape[1:])
         protons[fan.nearest_rays(field_mm)] = 1
-        protons = ndimage.maximum_filter(protons, 2 * round(SPOT_OVERHANG_MM / RAY_SPACING_MM) + 1)
+        protons = ndimage.maximum_filter(protons, 2 * round(self._overhang_mm / RAY_SPACING_MM) + 1)
         protons = ndimage.gaussian_filter(protons, PENUMBRA_SIGMA_MM / RAY_SPACING_MM)
         protons *= 100 / protons.sum()
         air_mm = fan.at_entry(self.clearance, np.inf)
@@ -85,7 +87,7 @@ class Survey:
         clearance_mm = next(mm for mm in CLEARANCES_MM if protons[air_mm < mm].sum() <= SAFE_CUT_PERCENT)
 
         points_mm = target_mm[np.linspace(0, len(target_mm) - 1, min(TRACED_POINTS, len(target_mm))).astype(int)]
-        source_mm = transform_points(geometry.beam_to_patient(), (0, 0, -machine.SOURCE_DISTANCES_MM[0]))
+        source_mm = transform_points(geometry.beam_to_patient(), (0, 0, -self._distances_mm[0]))
         water_mm, bone_mm = self.paths_mm(points_mm, source_mm - points_mm)
         return Approach(
             geometry,
@@ -94,7 +96,7 @@ class Survey:
             100 * float(np.mean(bone_mm >= BONE_PATH_MM)),
             float(water_mm.max()),
             # The points are a sample, so the target may reach a little further both ways.
-            within_reach(float(water_mm.min()) - 10, float(water_mm.max()) + 10),
+            not (self._reach and self._reach.fault(float(water_mm.min()) - 10, float(water_mm.max()) + 10)),
         )
 
     def paths_mm(self, points_mm: FloatArray, towards_source: FloatArray) -> tuple[FloatArray, FloatArray]:

@@ -47,14 +47,14 @@ def require_checkable(settings: DvhSettings, names: Collection[str] | None, pres
     for goal in goals_of(settings):
         _require_prescription(goal, prescription_gy)
         if goal.structure and names is not None:
-            _name_among(names, goal, "")
+            name_among(names, goal, "")
 
 
 def check_goals(goals: Iterable[Goal], histograms: Mapping[str, Dvh], target: str = "") -> tuple[GoalResult, ...]:
     """A goal that names no structure is the target's. Percentages of dose are of the histograms' prescription."""
     results = []
     for goal in goals:
-        name = _name_among(histograms, goal, target)
+        name = name_among(histograms, goal, target)
         _require_prescription(goal, histograms[name].prescription_gy)
         value = _value(goal, histograms[name])
         results.append(GoalResult(goal, name, value, _outcome(goal, value, histograms[name].covered_fraction)))
@@ -80,7 +80,7 @@ def _require_prescription(goal: Goal, prescription_gy: float | None) -> None:
         raise InputError(f'Goal "{goal}" is relative to the prescription. {GIVE_PRESCRIPTION}')
 
 
-def _name_among(names: Collection[str], goal: Goal, target: str) -> str:
+def name_among(names: Collection[str], goal: Goal, target: str) -> str:
     wanted = goal.structure or target
     matches = [wanted] if wanted in names else [name for name in names if _plain(name) == _plain(wanted)]
     if len(matches) != 1:

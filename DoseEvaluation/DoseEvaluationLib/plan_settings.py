@@ -106,6 +106,12 @@ class PlanSettings(Settings):
         return len(self.gantry_angles_deg) or self.beams or USUAL_BEAMS[self.modality]
 
     @property
+    def asks_for_optimisation(self) -> bool:
+        """For more than an even dose from each beam."""
+        wishes = (self.organs, self.objectives, self.objectives_file, self.robust, self.itv_override)
+        return any((*wishes, self.least_spot_protons, self.prescribed_to != "mean", self.optimise_beams != "alone"))
+
+    @property
     def margin_mm(self) -> float:
         if self.target_margin_mm is None:
             return 0.0 if self.robust else USUAL_MARGIN_MM

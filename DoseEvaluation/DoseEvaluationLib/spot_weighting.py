@@ -1,4 +1,4 @@
-"""Spot weights for a uniform dose: least squares in the target, and little more than that dose outside it."""
+"""Quick spot weights for a uniform dose: least squares in the target, and little more than that dose outside it."""
 
 import itertools
 
@@ -8,6 +8,7 @@ from scipy import optimize
 from DoseEvaluationLib.engines.fan import Fan
 from DoseEvaluationLib.engines.pencil_beam import PencilBeam, SpotFluence, skin_depth_mm
 from DoseEvaluationLib.ion_plan import IonBeam
+from DoseEvaluationLib.spot_placement import SpotLayout
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
 
@@ -18,7 +19,13 @@ OUTSIDE_LIMIT = 1.02
 """Of the target's dose: what tissue near the target may get without penalty."""
 
 
-class SpotWeighting:
+def uniform_beam(layout: SpotLayout, dose_gy: float, device: str) -> IonBeam:
+    """A beam that gives `dose_gy` throughout the treated volume, by the pencil beam."""
+    model = _SpotWeighting(layout.beam, layout.fan, layout.water_mm, layout.inside, device)
+    return layout.weighted(dose_gy * model.optimised(model.first_guess()))
+
+
+class _SpotWeighting:
     """Weights are protons per spot for 1 Gy. The engine and its transpose stand in for a matrix of spot doses."""
 
     def __init__(self, beam: IonBeam, fan: Fan, water_mm: FloatArray, inside: BoolArray, device: str) -> None:

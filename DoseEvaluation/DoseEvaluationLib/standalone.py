@@ -1,50 +1,83 @@
-"""Planning on its own, outside an evaluation: the target and body come from a structure set."""
+"""Planning on its own, outside an evaluation: the target, organs and body come from a structure set."""
 
-import dataclasses
+from dataclasses import dataclass
+from typing import Any
 
 import SimpleITK as sitk
 
+from DoseEvaluationLib.dvh import dose_volume_histograms, dvh_notes
 from DoseEvaluationLib.external import external_body
-from DoseEvaluationLib.ion_plan import IonPlan
+from DoseEvaluationLib.goals import GoalResult, check_goals
+from DoseEvaluationLib.ion_plan import IonBeam, IonPlan
+from DoseEvaluationLib.metric_results import Dvh
+from DoseEvaluationLib.optimisation.aims import aims_of
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import make_plan
+from DoseEvaluationLib.plan_summary import plan_summary
+from DoseEvaluationLib.planning import plan_and_dose
+from DoseEvaluationLib.plans import Plan
+from DoseEvaluationLib.targets import required_target
 from DoseEvaluationLib.trial_target import choose_target
+from DoseReadyLib import progress
 from DoseReadyLib.body import ct_body
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.structures import Structure, StructureSet
+from DoseReadyLib.provenance import provenance_of
+from DoseReadyLib.structures import StructureSet
+
+LEAST_D95_PERCENT, MOST_D2_PERCENT = 95.0, 110.0
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MadePlan:
-    plan: IonPlan
-    target: str
+    plan: Plan
+    dose: sitk.Image
+    """As `recalculate` gives it. The histograms and goals are measured on it."""
+    histograms: dict[str, Dvh]
+    """Of the target, and of the structures that were spared or have goals."""
+    goals: tuple[GoalResult, ...]
     notes: tuple[str, ...]
 
     @property
     def headline(self) -> str:
-        return f'{self.plan.prescription_gy:g} Gy (RBE) to "{self.target}" in {self.plan.fractions} fractions'
+        plan, unit = self.plan, "Gy (RBE)" if isinstance(self.plan, IonPlan) else "Gy"
+        met = sum(goal.outcome == "pass" for goal in self.goals)
+        goals = f", meeting {met} of {len(self.goals)} goals" if self.goals else ""
+        return f'{plan.prescription_gy:g} {unit} to "{plan.target_name}" in {plan.fractions} fractions{goals}'
+
+    def summary(self) -> dict[str, Any]:
+        values = plan_summary(self.plan)
+        for figures, beam in zip(values["beams"], self.plan.beams, strict=True):
+            figures["isocentre_mm"] = beam.geometry.isocentre_mm
+            if isinstance(beam, IonBeam):
+                figures["range_shifter_mm"] = beam.range_shifter.water_thickness_mm if beam.range_shifter else 0.0
+        return values | {
+            "target": self.plan.target_name,
+            "structures": {name: dvh.summary() for name, dvh in self.histograms.items()},
+            "goals": [goal.summary() for goal in self.goals],
+        }
 
 
 def plan_for(ct: sitk.Image, structures: StructureSet | None, settings: PlanSettings) -> MadePlan:
-    """For the structure that `settings.target` names, or the only one; without structures, for a sphere in the body."""
-    target = _named_target(structures, settings.target)
+    """For the target among the structures; without structures, for a sphere in the body."""
+    target = required_target(structures, settings.target)
     body = external_body(structures, ct) if structures else None
     body = ct_body(ct) if body is None else body
-    notes = ["This is an unapproved test plan for research, on a generic machine."]
+    notes = ["This is an unapproved test plan for research."]
     if target is None:
         target = choose_target(ct, body)
         notes.append("No structures were given, so the target is a sphere chosen round the isocentre.")
-    structure_set_uid = next(iter(structures.provenance.instance_uids), "") if structures else ""
-    plan = dataclasses.replace(make_plan(ct, target, settings, body), structure_set_uid=structure_set_uid)
-    return MadePlan(plan, target.name, (*notes, *plan.provenance.notes))
+    aims = aims_of(settings, target, structures)
+    with progress.stage("", 0.0, 0.97):
+        plan, dose = plan_and_dose(ct, target, settings, body, structures)
+    with progress.stage("Checking the goals", 0.97, 1.0):
+        histograms = dose_volume_histograms(dose, StructureSet((target, *aims.organs)), settings.prescription_gy)
+    notes += [*_unevenness(histograms[target.name], settings), *dvh_notes(histograms), *provenance_of(dose).notes]
+    return MadePlan(plan, dose, histograms, check_goals(aims.goals, histograms), tuple(notes))
 
 
-def _named_target(structures: StructureSet | None, name: str) -> Structure | None:
-    if structures is None:
-        if name:
-            raise InputError(f'Target "{name}" needs the structures that hold it. Give --structures.')
-        return None
-    if not name and len(structures.structures) > 1:
-        names = ", ".join(f'"{structure.name}"' for structure in structures.structures)
-        raise InputError(f'Structure set "{structures.provenance.source}" holds {names}. Choose one with --target.')
-    return structures.named(name) if name else structures.structures[0]
+def _unevenness(dvh: Dvh, settings: PlanSettings) -> list[str]:
+    d95, d2 = (100 * (dvh.dose_at_percent(x) or 0) / settings.prescription_gy for x in (95, 2))
+    if d95 >= LEAST_D95_PERCENT and d2 <= MOST_D2_PERCENT:
+        return []
+    return [
+        f"The target's dose is uneven: D95 is {d95:.0f}% and D2 {d2:.0f}% of the prescription. More beams or looser "
+        "goals may help."
+    ]

@@ -42,6 +42,13 @@ def find_target(structures: StructureSet | None, name: str, name_in_plan: str = 
     return None
 
 
+def required_target(structures: StructureSet | None, name: str) -> Structure | None:
+    """For a plan that is asked for by itself, and must be for one of the structures if there are any."""
+    if target := find_target(structures, name):
+        return target.structure
+    return structures and _the_only(list(structures.structures), structures)
+
+
 def high_dose_target(dose: sitk.Image, body: sitk.Image) -> Target:
     """For a plan or doses that come without a target: the region that the reference dose treats."""
     dose_gy = np.where(resample_mask(body, dose), values_of(dose), 0)

@@ -7,9 +7,11 @@ from scipy import ndimage
 from DoseEvaluationLib.beam_angles import CANDIDATE_ANGLES_DEG, CLEARANCES_MM, Survey, best_approaches, merit_of
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.medium import Medium, medium_of
+from DoseEvaluationLib.engines.proton_machine import GENERIC
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import points_filling
 from DoseEvaluationLib.proton_range import BONE_PATH_MM
+from DoseEvaluationLib.spot_placement import Reach
+from DoseEvaluationLib.treated_volume import points_filling
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.errors import InputError
@@ -35,7 +37,7 @@ FIELD_REACH_MM = 30.0
 def choose_target(ct: sitk.Image, body: sitk.Image | None = None) -> Structure:
     """A sphere in solid tissue that a beam can reach through the skin, behind bone where that is possible."""
     medium = medium_of(ct, body, DoseSettings())
-    survey = Survey(medium)
+    survey = Survey(medium, Reach(GENERIC))
     options = _options(survey, RADIUS_MERITS, TISSUE_AROUND_MM, CANDIDATES) or _options(survey, *LAST_RESORT)
     if not options:
         raise InputError(

@@ -8,11 +8,13 @@ from typing import Any
 
 COMMANDS = {
     "demo": "run the whole job on a generated patient, ending in a report",
+    "generate": "write a cohort of simulated patients: pelvis, head or thorax, in MR and CT",
     "convert": "convert an image or dose to .mha, .nrrd, .nii.gz or a DICOM folder",
     "train": "fit a synthesis model to a cohort of MR and CT pairs",
     "synthesize": "make a CT from an MR",
     "align": "align a CT to its MR, as the reference for a synthetic CT",
-    "plan": "make a test plan for a case that has none",
+    "plan": "make a proton or photon plan for a case that has none",
+    "robustness": "recalculate a plan under set-up and range errors, and give its DVH bands",
     "recalculate": "calculate a DICOM plan's dose on a CT",
     "compare-images": "measure how far one CT is from another",
     "dvh": "calculate dose-volume histograms",

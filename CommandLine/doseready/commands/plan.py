@@ -1,13 +1,24 @@
 """`doseready plan`."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.plan_settings import PlanSettings
 from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
+from doseready.tables import figure, text_table
 from DoseReadyLib import progress
 from DoseReadyLib.outputs import check_output
+
+BEAM_LINES = {
+    "proton": "{spots} spots in {layers} layers, {lowest_energy_mev:.0f} to {highest_energy_mev:.0f} MeV, "
+    "range shifter {range_shifter_mm:g} mm",
+    "photon": "{energy}, {technique}, {monitor_units:.1f} MU",
+}
+SHOWN = ("d98_gy", "d95_gy", "mean_gy", "d2_gy", "max_gy")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="an RT Structure Set or a label map; without it, a test target is chosen in the body",
     )
-    add_output(parser, "PLAN", "the RT Ion Plan: a .dcm file, or a folder for it")
+    add_output(parser, "PLAN", "the RT Plan or RT Ion Plan: a .dcm file, or a folder for it")
     add_settings(parser, PlanSettings)
 
 
@@ -28,42 +39,28 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from DoseEvaluationLib.plans import plan_file, write_plan
     from DoseReadyLib import files
 
-    calibration = Path(settings.dose.calibration) if settings.dose.calibration else None
-    check_output(plan_file(arguments.out), arguments.overwrite, [arguments.ct, arguments.structures, calibration])
-    with progress.stage("Reading", 0.0, 0.1):
+    inputs = [arguments.ct, arguments.structures, *files_in(vars(arguments)).values()]
+    check_output(plan_file(arguments.out), arguments.overwrite, inputs)
+    with progress.stage("Reading", 0.0, 0.05):
         ct = files.read_image(arguments.ct, "CT")
         structures = arguments.structures and files.read_structures(arguments.structures)
 
     from DoseEvaluationLib.standalone import plan_for
 
-    with progress.stage("Planning", 0.1, 1.0):
+    with progress.stage("Planning", 0.05, 1.0):
         made = plan_for(ct, structures, settings)
-    plan = made.plan
-    file = write_plan(plan, arguments.out, arguments.overwrite)
-    beams = [
-        {
-            "gantry_deg": beam.geometry.gantry_deg,
-            "isocentre_mm": beam.geometry.isocentre_mm,
-            "layers": len(beam.layers),
-            "spots": beam.spot_count,
-            "lowest_energy_mev": beam.layers[-1].energy_mev,
-            "highest_energy_mev": beam.layers[0].energy_mev,
-            "range_shifter_mm": beam.range_shifter.water_thickness_mm if beam.range_shifter else 0.0,
-        }
-        for beam in plan.beams
-    ]
-    line = (
-        "  gantry {gantry_deg:g}°: {spots} spots in {layers} layers, {lowest_energy_mev:.0f} to "
-        "{highest_energy_mev:.0f} MeV, range shifter {range_shifter_mm:g} mm"
-    )
-    return Outcome(
-        {
-            "plan": str(file),
-            "target": made.target,
-            "prescription_gy": plan.prescription_gy,
-            "fractions": plan.fractions,
-            "beams": beams,
-        },
-        "\n".join([f"Wrote {file}: {made.headline}.", *(line.format(**beam) for beam in beams)]),
-        made.notes,
-    )
+    file, values = write_plan(made.plan, arguments.out, arguments.overwrite), made.summary()
+    lines = [f"Wrote {file}: {made.headline}.", *(_beam_line(beam, settings.modality) for beam in values["beams"])]
+    return Outcome({"plan": str(file)} | values, "\n\n".join(["\n".join(lines), *_tables(values)]), made.notes)
+
+
+def _beam_line(beam: Mapping[str, Any], modality: str) -> str:
+    couch = f", couch {beam['couch_deg']:g}°" if beam["couch_deg"] else ""
+    return f"  gantry {beam['gantry_deg']:g}°{couch}: {BEAM_LINES[modality].format(**beam)}"
+
+
+def _tables(values: Mapping[str, Any]) -> list[str]:
+    rows = [[name, *(figure(figures[key], 2) for key in SHOWN)] for name, figures in values["structures"].items()]
+    goals = [[g["structure"], g["goal"], f"{figure(g['value'], 2)} {g['unit']}", g["outcome"]] for g in values["goals"]]
+    tables = [text_table([["structure", *SHOWN], *rows])]
+    return tables + ([text_table([["structure", "goal", "value", "outcome"], *goals])] if goals else [])

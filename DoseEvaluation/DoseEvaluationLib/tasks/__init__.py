@@ -13,3 +13,4 @@ EVALUATE_COHORT = Task(f"{__name__}.evaluate_cohort", (*_REPORT, "dask", "distri
 GAMMA = Task(f"{__name__}.gamma", KERNELS)
 PLAN = Task(f"{__name__}.plan", KERNELS)
 RECALCULATE = Task(f"{__name__}.recalculate", KERNELS)
+ROBUSTNESS = Task(f"{__name__}.robustness", KERNELS)

@@ -17,4 +17,6 @@ def run(folder: Path, ct: sitk.Image, structures: StructureSet | None, settings:
         "text": as_text(write_plan(made.plan, folder / "plan.dcm")),
         "headline": f"{made.headline}, at {angles}",
         "notes": made.notes,
+        "summary": made.summary(),
+        "dose": made.dose,
     }

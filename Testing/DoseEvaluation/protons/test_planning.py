@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from DoseEvaluationLib.beam_choice import UnreachableTargetError
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import UnreachableTargetError, make_plan
+from DoseEvaluationLib.planning import quick_plan
 from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.trial_target import choose_target
@@ -30,7 +31,7 @@ def assert_uniform(plan, ct, target):
 
 @pytest.fixture(scope="module")
 def plan():
-    return make_plan(limb(), ball(limb()), PlanSettings())
+    return quick_plan(limb(), ball(limb()), PlanSettings())
 
 
 def test_the_default_beam_crosses_the_bone_and_gives_a_uniform_dose(plan):
@@ -55,30 +56,30 @@ def test_the_plan_tells_a_faulty_ct_from_a_good_one(plan, fault, passes):
 def test_only_a_shallow_target_gets_the_range_shifter():
     ct = limb(radius_mm=62)
     target = ball(ct, (0, -44, 0), 12)
-    plan = make_plan(ct, target, PlanSettings(gantry_angles_deg=(0, -180), prescription_gy=20, fractions=4))
+    plan = quick_plan(ct, target, PlanSettings(gantry_angles_deg=(0, -180), prescription_gy=20, fractions=4))
     assert [beam.range_shifter and beam.range_shifter.water_thickness_mm for beam in plan.beams] == [75, None]
     assert_uniform(plan, ct, target)
 
 
 def test_a_target_that_reaches_the_last_slice_gets_a_uniform_dose():
     target = ball(limb(), (-8, 0, 45))
-    assert_uniform(make_plan(limb(), target, PlanSettings()), limb(), target)
+    assert_uniform(quick_plan(limb(), target, PlanSettings()), limb(), target)
 
 
 def test_beams_keep_clear_of_a_cut_face_even_for_a_larger_outline():
     cut = {"high_mm": (40, 70, 50)}
     ct = with_provenance(limb(**cut), patient_position="FFS")
-    plan = make_plan(ct, ball(ct), PlanSettings(beams=2))
+    plan = quick_plan(ct, ball(ct), PlanSettings(beams=2))
     assert all(beam.geometry.beam_to_patient()[0, 2] > -0.5 for beam in plan.beams)
     assert values_of(recalculate(plan, limb(radius_mm=57, **cut), DOSE)).max() == pytest.approx(60, rel=0.1)
     with pytest.raises(InputError, match="cuts the body where a beam from gantry 270° would enter"):
-        make_plan(ct, ball(ct), PlanSettings(gantry_angles_deg=(90, 270)))
+        quick_plan(ct, ball(ct), PlanSettings(gantry_angles_deg=(90, 270)))
 
 
 def test_a_body_cut_on_every_side_has_no_plan_and_no_test_target():
     ct = limb((-36, -36, -50), (36, 36, 50))
     with pytest.raises(UnreachableTargetError, match="No beam can reach"):
-        make_plan(ct, ball(ct), PlanSettings())
+        quick_plan(ct, ball(ct), PlanSettings())
     with pytest.raises(InputError, match="No test target"):
         choose_target(ct, ct_body(ct))
 
@@ -86,9 +87,9 @@ def test_a_body_cut_on_every_side_has_no_plan_and_no_test_target():
 def test_a_target_beyond_230_mev_or_outside_the_body_is_refused():
     ct = painted(grid((-60, -20, -60), (60, 400, 60), 4), lambda x, y, z: np.where(y > 0, 0, -1000))
     with pytest.raises(InputError, match="beyond the reach of 230 MeV"):
-        make_plan(ct, ball(ct, (0, 350, 0)), PlanSettings(gantry_angles_deg=(0,)))
+        quick_plan(ct, ball(ct, (0, 350, 0)), PlanSettings(gantry_angles_deg=(0,)))
     with pytest.raises(InputError, match="outside the body"):
-        make_plan(limb(), ball(limb(), (55, 55, 0), 8), PlanSettings())
+        quick_plan(limb(), ball(limb(), (55, 55, 0), 8), PlanSettings())
 
 
 def test_the_test_target_is_always_the_same_and_lies_in_the_body_behind_bone():
@@ -97,7 +98,7 @@ def test_the_test_target_is_always_the_same_and_lies_in_the_body_behind_bone():
     target = choose_target(ct, body)
     assert np.array_equal(mask_of(target.mask), mask_of(choose_target(ct, body).mask))
     assert mask_of(body)[mask_of(target.mask)].all()
-    beam = compare_ranges(make_plan(ct, target, PlanSettings(), body), ct, ct, DOSE, body, body).beams[0]
+    beam = compare_ranges(quick_plan(ct, target, PlanSettings(), body), ct, ct, DOSE, body, body).beams[0]
     assert beam.bone_percent > 20
     assert beam.unstopped_percent == 0
 
@@ -105,4 +106,4 @@ def test_the_test_target_is_always_the_same_and_lies_in_the_body_behind_bone():
 def test_a_real_sarcoma_in_a_leg_cut_on_two_sides_gets_a_uniform_dose(real_data):
     case = real_data("sarcoma-leg") / "STS_050"
     ct, tumour = files.read_image(case / "ct.mha", "CT"), files.read_structures(case / "gtv.mha").structures[0]
-    assert_uniform(make_plan(ct, tumour, PlanSettings()), ct, tumour)
+    assert_uniform(quick_plan(ct, tumour, PlanSettings()), ct, tumour)
