@@ -1,5 +1,6 @@
-"""A hidden module, so that Slicer finds DoseReadyLib. It also offers the generated patient in Sample Data."""
+"""A hidden module, so that Slicer finds DoseReadyLib. It also offers the generated patients in Sample Data."""
 
+from functools import partial
 from typing import Any
 
 import slicer
@@ -21,17 +22,20 @@ class DoseReadyCommon(ScriptedLoadableModule):
     def registerSampleData(self) -> None:
         import SampleData
 
-        SampleData.SampleDataLogic.registerCustomSampleDataSource(
-            category="DoseReady",
-            sampleName="Generated pelvis",
-            uris=[],
-            fileNames=[],
-            thumbnailFileName=self.resourcePath("Icons/DoseReadyCommon.svg"),
-            customDownloader=_show_generated_patient,
-        )
+        from DoseReadyLib.phantom_settings import SITES
+
+        for site in SITES:
+            SampleData.SampleDataLogic.registerCustomSampleDataSource(
+                category="DoseReady",
+                sampleName=f"Generated {site}",
+                uris=[],
+                fileNames=[],
+                thumbnailFileName=self.resourcePath("Icons/DoseReadyCommon.svg"),
+                customDownloader=partial(_show_generated_patient, site),
+            )
 
 
-def _show_generated_patient(source: Any) -> None:
+def _show_generated_patient(site: str, source: Any) -> None:
     from DoseReadyLib.scene.sample_data import show_generated_patient
 
-    show_generated_patient()
+    show_generated_patient(site)

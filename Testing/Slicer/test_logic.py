@@ -8,6 +8,7 @@ import slicer
 from DoseEvaluationLib.scene.logic import DoseEvaluationLogic
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_dose, read_image, write_image
+from DoseReadyLib.phantoms import generate
 from DoseReadyLib.phantoms.pelvis import generate_pelvis
 from SyntheticCTLib.scene.logic import SyntheticCTLogic
 from Testing.Slicer import scenes
@@ -197,3 +198,9 @@ def test_bad_input_is_refused_and_adds_nothing_to_the_scene(nodes, tmp_path, job
         with pytest.raises(InputError, match=message):
             call()
     assert scenes.node_ids() == before and not job_folders()
+
+
+def test_the_console_generates_any_site_with_a_node_for_each_contrast():
+    nodes = SyntheticCTLogic().generatePatient(seed=2, spacing_mm=8, site="head", contrasts=("ute1", "fat"))
+    assert nodes["mr"] is nodes["mr_ute1"] and nodes["mr_fat"].GetName() == "Head MR fat"
+    assert_same_image(nodes["mr_fat"], generate("head", 2, ("fat",), 8).mr)

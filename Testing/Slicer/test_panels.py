@@ -126,8 +126,9 @@ def test_untouched_forms_hold_exactly_the_settings_defaults(synthesis, evaluatio
         assert field.value() == field.description.default, field.name
 
 
-def test_sample_data_offers_the_generated_patient(synthesis):
-    (source,) = slicer.app.sample_data
+def test_sample_data_offers_the_generated_patients(synthesis):
+    source, *others = slicer.app.sample_data
+    assert [other["sampleName"] for other in others] == ["Generated head", "Generated thorax"]
     assert Path(source["thumbnailFileName"]).is_file()
     source["customDownloader"](source)
     assert layers()[0].GetName() == "Pelvis MR"

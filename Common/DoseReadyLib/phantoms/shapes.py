@@ -1,5 +1,6 @@
 """Solids given by their approximate signed distance in millimetres, negative inside."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ import numpy as np
 from DoseReadyLib.arrays import FloatArray
 
 Triple = tuple[float, float, float]
+TRUNK_SQUARENESS = 2.5
+"""The exponent of a trunk's superellipse."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,11 @@ def plate(*sections: Sequence[float]) -> Shape:
 def trunk(*sections: Sequence[float]) -> Shape:
     """A rounded oblong about the midline, through sections (z, centre y, half-width, half-depth). It has no ends."""
     rows = np.array(sections, float)
-    squareness = 2.5
 
     def distance_mm(x: FloatArray, y: FloatArray, z: FloatArray) -> FloatArray:
         centre_y, half_width, half_depth = _sections_at(rows, z)
         across, deep = np.abs(x) / half_width + 1e-3, np.abs(y - centre_y) / half_depth + 1e-3
-        level = (across**squareness + deep**squareness) ** (1 / squareness)
+        level = (across**TRUNK_SQUARENESS + deep**TRUNK_SQUARENESS) ** (1 / TRUNK_SQUARENESS)
         return np.sqrt(x * x + (y - centre_y) ** 2 + 1) * (1 - 1 / level)
 
     reach = np.array([rows[:, 2].max(), (np.abs(rows[:, 1]) + rows[:, 3]).max(), 1000])
@@ -94,3 +96,14 @@ def _from_segment_mm(point: Sequence[FloatArray], start: Sequence[FloatArray], e
     pairs = list(zip(offsets, steps, strict=True))
     along = np.clip(sum(o * s for o, s in pairs) / sum(s * s for s in steps), 0, 1)
     return np.sqrt(sum((o - along * s) ** 2 for o, s in pairs)) - (start[-1] + along * (end[-1] - start[-1]))
+
+
+def blended(first_mm: FloatArray, second_mm: FloatArray, width_mm: float) -> FloatArray:
+    """The union of two solids, with the crease between them filled. Both must be right within `width_mm`."""
+    near = np.maximum(width_mm - np.abs(first_mm - second_mm), 0)
+    return np.minimum(first_mm, second_mm) - near * near / (4 * width_mm)
+
+
+def overlap(*distances_mm: FloatArray) -> FloatArray:
+    """What is inside all the solids. A negated distance stands for a solid's outside."""
+    return functools.reduce(np.maximum, distances_mm)

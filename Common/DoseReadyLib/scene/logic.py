@@ -22,9 +22,11 @@ class Logic(ScriptedLoadableModuleLogic):
     """
 
     @operation
-    def generatePatient(self, seed: int = 1, spacing_mm: float = 2.5) -> Steps[dict[str, Any]]:
-        """Add a simulated pelvis to the scene: the nodes "mr", "ct", "planning_ct" and "structures"."""
-        return generated_patient(seed, spacing_mm)
+    def generatePatient(
+        self, seed: int = 1, spacing_mm: float = 2.5, site: str = "pelvis", contrasts: tuple[str, ...] = ("t1",)
+    ) -> Steps[dict[str, Any]]:
+        """Add a simulated patient: the nodes "mr_<contrast>", "mr" (the first), "ct", "planning_ct", "structures"."""
+        return generated_patient(seed, spacing_mm, site, contrasts)
 
     def export(self, node: Any, path: Path | str, overwrite: bool = False) -> tuple[str, ...]:
         """Write a volume by its suffix (none means DICOM), a plan as DICOM, or a report as HTML. Returns notes."""
