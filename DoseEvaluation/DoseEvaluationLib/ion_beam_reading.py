@@ -1,10 +1,12 @@
 """One beam of an RT Ion Plan. Whatever would shape the dose and is not modelled is refused by name."""
 
+import itertools
+import math
+
 import numpy as np
 from pydicom import Dataset
 
-from DoseEvaluationLib.engines.proton_machine import HIGHEST_MEV, LOWEST_MEV
-from DoseEvaluationLib.engines.proton_physics import range_mm
+from DoseEvaluationLib.beam_items import item, refuse_unmodelled, tilts
 from DoseEvaluationLib.ion_plan import RBE, IonBeam, Layer, RangeShifter, StatedDose
 from DoseReadyLib.beam_geometry import PATIENT_POSITIONS, BeamGeometry
 from DoseReadyLib.dicom.datasets import numbers
@@ -12,20 +14,14 @@ from DoseReadyLib.errors import InputError
 
 FURTHEST_SPOT_MM = 300.0
 NEAREST_SOURCE_MM = 1000.0
+_THICKNESS = "RangeShifterWaterEquivalentThickness"
 _ACCESSORIES = {
     "a block or aperture": ("NumberOfBlocks", "IonBlockSequence"),
     "a compensator": ("NumberOfCompensators", "IonRangeCompensatorSequence"),
     "a wedge": ("NumberOfWedges", "IonWedgeSequence"),
-    "a bolus": ("NumberOfBoli", "ReferencedBolusSequence"),
     "a range modulator or ridge filter": ("NumberOfRangeModulators", "RangeModulatorSequence"),
     "jaws or a multileaf collimator": ("IonBeamLimitingDeviceSequence",),
     "an applicator": ("ApplicatorSequence",),
-}
-_TILTS = {
-    "TableTopPitchAngle": "couch pitch",
-    "TableTopRollAngle": "couch roll",
-    "TableTopEccentricAngle": "an eccentric couch rotation",
-    "GantryPitchAngle": "gantry pitch",
 }
 _FIXED = {
     "GantryAngle": "a moving gantry",
@@ -41,11 +37,7 @@ def read_beam(beam: Dataset, delivery: Dataset, patient_position: str, source: s
     points = list(beam.IonControlPointSequence)
     if len(points) != int(beam.NumberOfControlPoints):
         raise ValueError("control points are missing")
-    if features := _unmodelled(beam, points, patient_position):
-        raise InputError(
-            f"{subject} has {' and '.join(features)}, which the dose engine does not model. Calculate both doses in "
-            "the planning system, and compare those."
-        )
+    refuse_unmodelled(subject, _unmodelled(beam, points, patient_position))
     isocentre_mm = numbers(points[0], "IsocenterPosition")
     if len(isocentre_mm) != 3:
         raise InputError(f"{subject} has no isocentre. Export the plan with its patient geometry.")
@@ -53,16 +45,17 @@ def read_beam(beam: Dataset, delivery: Dataset, patient_position: str, source: s
     along_x_mm, along_y_mm = _floats(beam, "VirtualSourceAxisDistances")
     if min(along_x_mm, along_y_mm) < NEAREST_SOURCE_MM:
         raise InputError(f"{subject} has a virtual source under {NEAREST_SOURCE_MM:g} mm away. Check the export.")
-    layers, shifter = _layers(beam, points, delivery, subject), _range_shifter(beam, points, subject)
-    if shifter and shifter.water_thickness_mm >= range_mm(max(layer.energy_mev for layer in layers)):
-        raise InputError(f"{subject} has a range shifter that stops all its protons. Check the export.")
+    boluses = tuple(int(one.ReferencedROINumber) for one in beam.get("ReferencedBolusSequence", []))
+    if len(boluses) < int(beam.get("NumberOfBoli") or 0):
+        raise InputError(f"{subject} has a bolus that refers to no structure. Export the plan again.")
     return IonBeam(
         name,
         BeamGeometry(tuple(isocentre_mm.tolist()), gantry_deg, couch_deg, patient_position),
         (float(along_x_mm), float(along_y_mm)),
-        layers,
-        shifter,
+        _layers(beam, points, delivery, subject),
+        _range_shifter(beam, points, subject),
         _stated_dose(delivery),
+        bolus_roi_numbers=boluses,
     )
 
 
@@ -90,9 +83,7 @@ def _unmodelled(beam: Dataset, points: list[Dataset], patient_position: str) -> 
         found.append("a scatterer")
     if beam.get("PatientSupportType") == "CHAIR" or patient_position not in PATIENT_POSITIONS:
         found.append(f"a chair or an unknown patient position ({patient_position or 'none is given'})")
-    for word, feature in _TILTS.items():
-        if any(abs((float(point.get(word) or 0) + 180) % 360 - 180) > 0.01 for point in points):
-            found.append(feature)
+    found += tilts(points)
     for word, feature in _FIXED.items():
         if len({tuple(values) for point in points if len(values := numbers(point, word))}) > 1:
             found.append(feature)
@@ -100,8 +91,8 @@ def _unmodelled(beam: Dataset, points: list[Dataset], patient_position: str) -> 
 
 
 def _layers(beam: Dataset, points: list[Dataset], delivery: Dataset, subject: str) -> tuple[Layer, ...]:
-    """Spots of one energy make one layer, however often the plan returns to it."""
-    spots: dict[float, list[np.ndarray]] = {}
+    """In the order of delivery. Control points that follow each other at one energy make one layer."""
+    runs: list[tuple[tuple[float, int], np.ndarray]] = []
     energy_mev = float(points[0].NominalBeamEnergy)
     for point in points:
         energy_mev = float(point.get("NominalBeamEnergy") or energy_mev)
@@ -114,14 +105,9 @@ def _layers(beam: Dataset, points: list[Dataset], delivery: Dataset, subject: st
                     "Check the export."
                 )
             if table[:, 2].any():
-                spots.setdefault(energy_mev, []).append(table[table[:, 2] > 0])
-    if outside := [energy for energy in spots if not LOWEST_MEV <= energy <= HIGHEST_MEV]:
-        raise InputError(
-            f"{subject} uses {outside[0]:g} MeV, and the generic machine has {LOWEST_MEV:g} to {HIGHEST_MEV:g} MeV. "
-            "Calculate both doses in the planning system, and compare those."
-        )
-    tables = {energy: np.vstack(parts) for energy, parts in spots.items()}
-    total, final = sum(table[:, 2].sum() for table in tables.values()), float(beam.FinalCumulativeMetersetWeight)
+                runs.append(((energy_mev, max(int(point.get("NumberOfPaintings") or 1), 1)), table[table[:, 2] > 0]))
+    tables = [(*key, np.vstack([table for _, table in run])) for key, run in itertools.groupby(runs, lambda r: r[0])]
+    total, final = sum(table[:, 2].sum() for _, table in runs), float(beam.FinalCumulativeMetersetWeight)
     if not (total and abs(total - final) <= 0.005 * final):
         raise InputError(
             f"{subject} has spot weights that add up to {total:g}, not {final:g} as it states. Export it again."
@@ -129,27 +115,55 @@ def _layers(beam: Dataset, points: list[Dataset], delivery: Dataset, subject: st
     meterset = numbers(delivery, "BeamMeterset")
     if not (len(meterset) and meterset[0] > 0):
         raise InputError(f"{subject} has no meterset. Calculate the plan in the planning system, then export it.")
-    return tuple(Layer(energy, table[:, :2], table[:, 2] * (meterset[0] / final)) for energy, table in tables.items())
+    return tuple(Layer(mev, table[:, :2], table[:, 2] * (meterset[0] / final), times) for mev, times, table in tables)
 
 
 def _range_shifter(beam: Dataset, points: list[Dataset], subject: str) -> RangeShifter | None:
+    listed = {int(one.RangeShifterNumber): one for one in beam.get("RangeShifterSequence", [])}
     states = [point.RangeShifterSettingsSequence for point in points if point.get("RangeShifterSettingsSequence")]
-    is_listed = beam.get("NumberOfRangeShifters") or beam.get("RangeShifterSequence")
-    inserted = [[one for one in state if one.get("RangeShifterSetting") != "OUT"] for state in states]
-    thicknesses_mm = [[one.get("RangeShifterWaterEquivalentThickness") for one in state] for state in inserted]
-    if (is_listed and not points[0].get("RangeShifterSettingsSequence")) or (states and None in thicknesses_mm[0]):
-        raise InputError(
-            f"{subject} has a range shifter whose water-equivalent thickness it does not give. Export the plan with "
-            "Range Shifter Water Equivalent Thickness (300A,0366)."
-        )
-    if len({tuple(state) for state in thicknesses_mm}) > 1:
-        raise InputError(f"{subject} changes its range shifter between layers, which is not modelled. Split the beam.")
-    if not (states and any(thicknesses_mm[0])):
+    if (listed or beam.get("NumberOfRangeShifters")) and not points[0].get("RangeShifterSettingsSequence"):
+        if len(listed) != 1 or states or beam.RangeShifterSequence[0].get("RangeShifterType") != "BINARY":
+            raise InputError(f"{subject} lists a range shifter, but not its setting at the start. Export it again.")
+        states = [[item(ReferencedRangeShifterNumber=next(iter(listed)), RangeShifterSetting="IN")]]
+    inserted = [[one for one in state if not _is_out(one)] for state in states]
+    if not any(inserted):
         return None
-    distances_mm = [one.get("IsocenterToRangeShifterDistance") or points[0].get("SnoutPosition") for one in inserted[0]]
-    if not (all(mm and 0 < mm < NEAREST_SOURCE_MM for mm in distances_mm) and min(thicknesses_mm[0]) >= 0):
+    thicknesses_mm = [one.get(_THICKNESS) for one in inserted[0]]
+    if not all(_is_same(state, inserted[0]) for state in inserted):
+        raise InputError(f"{subject} changes its range shifter between layers, which is not modelled. Split the beam.")
+    devices = [listed.get(one.get("ReferencedRangeShifterNumber"), Dataset()) for one in inserted[0]]
+    is_single = len(devices) == 1 and inserted[0][0].get("RangeShifterSetting") in ("IN", "1")
+    if None in thicknesses_mm and not (is_single and devices[0].get("RangeShifterID")):
+        raise InputError(
+            f"{subject} has a range shifter of several parts or of no ID, whose water-equivalent thickness it does not "
+            "give. Export the plan with Range Shifter Water Equivalent Thickness (300A,0366)."
+        )
+    stated_mm = [one.get("IsocenterToRangeShifterDistance") for one in inserted[0]]
+    distances_mm = [mm or points[0].get("SnoutPosition") for mm in stated_mm]
+    if not (
+        all(mm and 0 < mm < NEAREST_SOURCE_MM for mm in distances_mm)
+        and all(mm is None or mm > 0 for mm in thicknesses_mm)
+    ):
         raise InputError(f"{subject} gives no usable position or thickness for its range shifter. Check the export.")
-    return RangeShifter(float(sum(thicknesses_mm[0])), float(min(distances_mm)))
+    return RangeShifter(
+        math.nan if None in thicknesses_mm else float(sum(thicknesses_mm)),
+        float(min(distances_mm)),
+        str(devices[0].get("RangeShifterID") or "") if len(devices) == 1 else "",
+        distance_is_snout=not any(stated_mm),
+    )
+
+
+def _is_out(setting: Dataset) -> bool:
+    """A binary shifter's setting can be a digit for each of its plates."""
+    state, thickness_mm = str(setting.get("RangeShifterSetting") or ""), setting.get(_THICKNESS)
+    return state == "OUT" or thickness_mm == 0 or (thickness_mm is None and set(state) == {"0"})
+
+
+def _is_same(state: list[Dataset], first: list[Dataset]) -> bool:
+    words = ("ReferencedRangeShifterNumber", "RangeShifterSetting", _THICKNESS)
+    return len(state) == len(first) and all(
+        later.get(word) in (None, start.get(word)) for later, start in zip(state, first, strict=True) for word in words
+    )
 
 
 def _stated_dose(delivery: Dataset) -> StatedDose | None:

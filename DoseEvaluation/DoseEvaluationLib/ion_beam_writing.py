@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset
 
-from DoseEvaluationLib.engines.proton_machine import spot_sigma_mm
 from DoseEvaluationLib.ion_plan import IonBeam
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
@@ -36,14 +35,14 @@ def beam_item(beam: IonBeam, number: int, meterset_unit: str) -> Dataset:
         RadiationType="PROTON",
         ScanMode="MODULATED",
         ModulatedScanModeType="STATIONARY",
-        TreatmentMachineName="Generic",
+        TreatmentMachineName=_short(beam.machine.name),
         PrimaryDosimeterUnit=meterset_unit,
         VirtualSourceAxisDistances=list(beam.source_distances_mm),
         ReferencedPatientSetupNumber=number,
         TreatmentDeliveryType="TREATMENT",
         NumberOfWedges=0,
         NumberOfCompensators=0,
-        NumberOfBoli=0,
+        NumberOfBoli=len(beam.bolus_roi_numbers),
         NumberOfBlocks=0,
         NumberOfRangeShifters=int(beam.range_shifter is not None),
         NumberOfLateralSpreadingDevices=0,
@@ -53,10 +52,17 @@ def beam_item(beam: IonBeam, number: int, meterset_unit: str) -> Dataset:
         NumberOfControlPoints=len(points),
         IonControlPointSequence=points,
     )
+    if beam.bolus_roi_numbers:
+        dataset.ReferencedBolusSequence = [item(ReferencedROINumber=roi) for roi in beam.bolus_roi_numbers]
     if shifter := beam.range_shifter:
-        name = f"{shifter.water_thickness_mm:.4g} mm water"
+        name = _short(shifter.identifier) or f"{shifter.water_thickness_mm:.4g} mm water"
         dataset.RangeShifterSequence = [item(RangeShifterNumber=1, RangeShifterID=name, RangeShifterType="BINARY")]
     return dataset
+
+
+def _short(text: str) -> str:
+    """As a DICOM short string."""
+    return text.replace("\\", "/")[:16].strip()
 
 
 def _control_points(beam: IonBeam) -> list[Dataset]:
@@ -75,8 +81,8 @@ def _control_points(beam: IonBeam) -> list[Dataset]:
                     NumberOfScanSpotPositions=len(weights),
                     ScanSpotPositionMap=layer.spots_mm[run].ravel().tolist(),
                     ScanSpotMetersetWeights=weights.tolist(),
-                    ScanningSpotSize=[FWHM_PER_SIGMA * spot_sigma_mm(layer.energy_mev)] * 2,
-                    NumberOfPaintings=1,
+                    ScanningSpotSize=[FWHM_PER_SIGMA * mm for mm in beam.machine.source(layer.energy_mev).sigmas_mm],
+                    NumberOfPaintings=layer.paintings,
                 )
                 points.append(point)
                 delivered += float(weights.sum())
@@ -105,11 +111,10 @@ def _set_up(beam: IonBeam) -> Dataset:
     )
     if shifter := beam.range_shifter:
         dataset.SnoutPosition = shifter.distance_mm
-        setting = item(
-            ReferencedRangeShifterNumber=1,
-            RangeShifterSetting="IN",
-            IsocenterToRangeShifterDistance=shifter.distance_mm,
-            RangeShifterWaterEquivalentThickness=shifter.water_thickness_mm,
-        )
+        setting = item(ReferencedRangeShifterNumber=1, RangeShifterSetting="IN")
+        if not shifter.distance_is_snout:
+            setting.IsocenterToRangeShifterDistance = shifter.distance_mm
+        if not math.isnan(shifter.water_thickness_mm):
+            setting.RangeShifterWaterEquivalentThickness = shifter.water_thickness_mm
         dataset.RangeShifterSettingsSequence = [setting]
     return dataset

@@ -21,6 +21,8 @@ class Layer:
     """(n, 2) positions in the isocentre's plane, along IEC GANTRY x and y."""
     weights: FloatArray
     """Each spot's meterset in one fraction, in the plan's `meterset_unit`."""
+    paintings: int = 1
+    """How often the layer is scanned. The weights are those of all its scans together."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,11 @@ class IonBeam:
     source_distances_mm: tuple[float, float]
     """From the isocentre to the virtual sources of scanning along x and y."""
     layers: tuple[Layer, ...]
+    """They and their spots are in the order of delivery."""
     range_shifter: RangeShifter | None = None
     stated_dose: StatedDose | None = None
     machine: ProtonMachine = GENERIC
+    bolus_roi_numbers: tuple[int, ...] = ()
 
     @property
     def spots_mm(self) -> FloatArray:

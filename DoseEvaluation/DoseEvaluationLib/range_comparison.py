@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from DoseEvaluationLib.spot_peaks import SpotPeaks
 from DoseReadyLib.arrays import BoolArray, FloatArray
 
 JUDGED_PERCENTILE = 75
 FEWEST_RAYS = 20
+MARGIN_PERCENT, MARGIN_MM = 3.5, 1.0
+"""The usual margin. It covers every source of range error, so it is a scale, never our limit."""
 
 
 @dataclass(frozen=True, eq=False)
 class BeamRange:
-    """One beam's R80, in geometric mm. Maps are beam's-eye views, indexed [y, x], and NaN where no ray is compared."""
+    """One beam's range, in geometric mm. Maps are beam's-eye views, indexed [y, x], and NaN where no ray is compared."""
 
     name: str
     gantry_deg: float
@@ -26,6 +29,33 @@ class BeamRange:
     """Compared rays that cross bone in the reference CT before they stop."""
     unstopped_percent: float
     """Of the beam's rays, those left out because they leave the reference body or image before they stop."""
+    reference_r90_mm: FloatArray | None = None
+    test_r90_mm: FloatArray | None = None
+    reference_water_mm: FloatArray | None = None
+    test_water_mm: FloatArray | None = None
+    """Water-equivalent thickness up to one place in both CTs: the reference's R80, or a target's far side."""
+    spots: SpotPeaks | None = None
+    """The bone probe has none of these five."""
+
+    @property
+    def r90_shift_mm(self) -> FloatArray | None:
+        return _difference(self.test_r90_mm, self.reference_r90_mm)
+
+    @property
+    def water_difference_mm(self) -> FloatArray | None:
+        """Test minus reference: positive where the test CT puts more in the protons' way."""
+        return _difference(self.test_water_mm, self.reference_water_mm)
+
+    @property
+    def margin_mm(self) -> float:
+        """The usual treatment margin at the median range."""
+        return MARGIN_PERCENT / 100 * self.range_mm + MARGIN_MM
+
+    @property
+    def within_margin_percent(self) -> float:
+        """Of the rays, those whose R80 moves by no more than the margin at their own range."""
+        margins_mm = MARGIN_PERCENT / 100 * self.reference_r80_mm + MARGIN_MM
+        return 100 * int((np.abs(self.shift_mm) <= margins_mm).sum()) / self.shifts_mm.size
 
     @property
     def shift_mm(self) -> FloatArray:
@@ -82,7 +112,22 @@ class BeamRange:
             "bone_percent": self.bone_percent,
             "bone_deviation_mm": self.bone_deviation_mm,
             "unstopped_percent": self.unstopped_percent,
+            "r90_mm": _median(self.reference_r90_mm),
+            "r90_median_shift_mm": _median(self.r90_shift_mm),
+            "water_thickness_mm": _median(self.reference_water_mm),
+            "water_median_difference_mm": _median(self.water_difference_mm),
+            "margin_mm": self.margin_mm,
+            "within_margin_percent": self.within_margin_percent,
+            "bragg_peaks": self.spots.summary() if self.spots else None,
         }
+
+
+def _difference(test: FloatArray | None, reference: FloatArray | None) -> FloatArray | None:
+    return None if test is None or reference is None else test - reference
+
+
+def _median(values: FloatArray | None) -> float | None:
+    return float(np.nanmedian(values)) if values is not None and np.isfinite(values).any() else None
 
 
 @dataclass(frozen=True, eq=False)

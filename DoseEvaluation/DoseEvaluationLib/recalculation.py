@@ -9,13 +9,15 @@ import numpy as np
 import SimpleITK as sitk
 from pydicom.uid import RTIonPlanStorage, RTPlanStorage
 
+from DoseEvaluationLib.beam_delivery import with_bolus
 from DoseEvaluationLib.dose_record import DoseRecord
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.calibration import GENERIC
 from DoseEvaluationLib.engines.choice import proton_engine_for
 from DoseEvaluationLib.engines.densities import Quantity
 from DoseEvaluationLib.engines.medium import Medium, medium_of
-from DoseEvaluationLib.engines.traced_beam import BEYOND_SKIN_MM, fan_for, trace
+from DoseEvaluationLib.engines.pencil_dose import pencil_dose_gy
+from DoseEvaluationLib.engines.traced_beam import BEYOND_SKIN_MM
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.meterset import in_protons
 from DoseEvaluationLib.photon_plan import PhotonPlan
@@ -110,7 +112,9 @@ def calculate(
 def _proton_dose(
     plan: IonPlan, medium: Medium, settings: DoseSettings, grid: sitk.Image, like: DoseRecord | None
 ) -> _EngineResult:
-    beams, notes = in_protons(plan, settings)
+    beams, scale_notes = in_protons(plan, settings)
+    beams, medium, bolus_notes = with_bolus(beams, medium, plan.named)
+    notes = (*scale_notes, *bolus_notes)
     engine = like.engine if like else proton_engine_for(plan, medium, settings)
     machine = beams[0].machine
     record = _record("proton", engine, settings, machine, medium)
@@ -121,11 +125,7 @@ def _proton_dose(
         record = dataclasses.replace(record, uncertainty_percent=run.uncertainty_percent, protons=run.protons)
         halves_gy = tuple(half * plan.fractions for half in run.halves_gy)
         return _EngineResult(run.dose_gy * plan.fractions, record, notes, halves_gy)
-    total = np.zeros(grid.GetSize()[::-1], np.float32)
-    for beam in progress.each(beams):
-        fan, dose = trace(beam, fan_for(beam, medium.corners_mm, settings.dose_spacing_mm), medium).dose_gy()
-        fan.add_to(total, grid, dose * np.float32(plan.fractions), medium.device)
-    return _EngineResult(total, record, notes)
+    return _EngineResult(pencil_dose_gy(beams, medium, grid, settings) * plan.fractions, record, notes)
 
 
 def _photon_dose(plan: PhotonPlan, medium: Medium, settings: DoseSettings, grid: sitk.Image) -> _EngineResult:

@@ -13,7 +13,7 @@ from DoseEvaluationLib.ion_plan import RBE
 from DoseEvaluationLib.meterset import in_protons
 from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import make_plan
+from DoseEvaluationLib.planning import quick_plan
 from DoseEvaluationLib.plans import read_plan
 from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate
@@ -150,10 +150,10 @@ def _legs():
     for case in sorted(real_data("sarcoma-leg").glob("STS_*")):
         ct, tumour = files.read_image(case / "ct.mha", "CT"), files.read_structures(case / "gtv.mha").structures[0]
         body, settings = ct_body(ct), PlanSettings()
-        plan = make_plan(ct, tumour, settings, body)
+        plan = quick_plan(ct, tumour, settings, body)
         dose = recalculate(plan, ct, settings.dose, body)
         percent = 100 * values_of(dose)[structure_mask(tumour, dose)] / settings.prescription_gy
-        trial = make_plan(ct, choose_target(ct, body), settings, body)
+        trial = quick_plan(ct, choose_target(ct, body), settings, body)
         hu, inside = hu_of(ct), mask_of(body)
         thinner = ndimage.distance_transform_edt(inside, spacing_zyx_mm(ct)) > 5
         faults = [

@@ -10,7 +10,7 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.devices import CPU_OPTIONS, run_on_cpu, run_on_cuda
 
 TABLE_STEP_MM = 0.2
-CORE, HALO, SCATTER = range(3)
+CORE, SCATTER, HALO = range(3)
 
 
 class Transport(NamedTuple):
@@ -20,13 +20,12 @@ class Transport(NamedTuple):
     """[plane, ray]"""
     lever: FloatArray
     """[plane, ray]: times the table's SCATTER entry, the variance from scattering in the patient."""
-    halo_variance: FloatArray
-    """[plane, ray]"""
     drift_variance: FloatArray
-    """[plane, layer]: from scattering in the range shifter."""
+    """[plane, layer]: what the spot gains beyond the skin, from its divergence and the range shifter."""
     tables: FloatArray
-    """[water depth, layer, CORE or HALO or SCATTER]"""
+    """[water depth, layer, CORE or SCATTER or HALO + Gaussian]"""
     class_variances: FloatArray
+    """Of the core's classes. One class for each of the halo's three Gaussians follows them."""
 
 
 def deposit(transport: Transport, fluence: FloatArray, classes: FloatArray, device: str) -> None:
@@ -55,19 +54,25 @@ def _class_below(variance: float, class_variances: Any, guess: int) -> tuple[int
     while guess < class_variances.shape[0] - 2 and variance > class_variances[guess + 1]:
         guess += 1
     share = (variance - class_variances[guess]) / (class_variances[guess + 1] - class_variances[guess])
-    return guess, share if share < 1 else 1.0
+    return guess, 0.0 if share < 0 else share if share < 1 else 1.0
 
 
 @register_jitable
 def _exchange(plane: int, ray: int, fluence: Any, classes: Any, transposed: bool, transport: Any) -> None:
-    water_mm, lever, halo_variance, drift_variance, tables, class_variances = transport
+    water_mm, lever, drift_variance, tables, class_variances = transport
     position = water_mm[plane, ray] * (1 / TABLE_STEP_MM)
     row = int(position)
     if row >= tables.shape[0] - 1:
         return
     between = position - row
-    wide, wider = _class_below(halo_variance[plane, ray], class_variances, class_variances.shape[0] - 2)
-    halo = classes[wide, plane, ray] * (1 - wider) + classes[wide + 1, plane, ray] * wider if transposed else 0.0
+    first = class_variances.shape[0]
+    narrow = middle = wide = 0.0
+    if transposed:
+        narrow, middle, wide = (
+            classes[first, plane, ray],
+            classes[first + 1, plane, ray],
+            classes[first + 2, plane, ray],
+        )
     below = 0
     for layer in range(tables.shape[1]):
         if tables[row, layer, CORE] == 0:
@@ -79,14 +84,22 @@ def _exchange(plane: int, ray: int, fluence: Any, classes: Any, transposed: bool
         below, share = _class_below(variance, class_variances, below)
         if transposed:
             spread = classes[below, plane, ray] * (1 - share) + classes[below + 1, plane, ray] * share
-            fluence[ray, layer] += core * spread + tables[row, layer, HALO] * halo
+            fluence[ray, layer] += (
+                core * spread
+                + tables[row, layer, HALO] * narrow
+                + tables[row, layer, HALO + 1] * middle
+                + tables[row, layer, HALO + 2] * wide
+            )
         else:
             classes[below, plane, ray] += fluence[ray, layer] * core * (1 - share)
             classes[below + 1, plane, ray] += fluence[ray, layer] * core * share
-            halo += fluence[ray, layer] * tables[row, layer, HALO]
+            narrow += fluence[ray, layer] * tables[row, layer, HALO]
+            middle += fluence[ray, layer] * tables[row, layer, HALO + 1]
+            wide += fluence[ray, layer] * tables[row, layer, HALO + 2]
     if not transposed:
-        classes[wide, plane, ray] += halo * (1 - wider)
-        classes[wide + 1, plane, ray] += halo * wider
+        classes[first, plane, ray] += narrow
+        classes[first + 1, plane, ray] += middle
+        classes[first + 2, plane, ray] += wide
 
 
 @numba.njit(**CPU_OPTIONS)

@@ -36,7 +36,7 @@ class Fan:
     @property
     def obliquity(self) -> FloatArray:
         """Each ray's path for one mm of depth."""
-        return np.linalg.norm(self._rays()[1], axis=1).reshape(self.shape[1:])
+        return np.linalg.norm(self.rays_through(self._field_mm)[1], axis=1).reshape(self.shape[1:])
 
     @property
     def area_magnification(self) -> FloatArray:
@@ -50,12 +50,16 @@ class Fan:
 
     def integrals(self, image: sitk.Image, device: str) -> FloatArray:
         """The image's integral along each ray, from the first plane to each plane."""
-        starts_mm, directions = self._rays()
-        return path_integrals(image, starts_mm, directions * self.step_mm, self.shape[0], device).reshape(self.shape)
+        return self.integrals_along(self._field_mm, image, device).reshape(self.shape)
+
+    def integrals_along(self, field_mm: FloatArray, image: sitk.Image, device: str) -> FloatArray:
+        """As [plane, ray], for the rays through (x, y) points in the isocentre's plane."""
+        starts_mm, directions = self.rays_through(field_mm)
+        return path_integrals(image, starts_mm, directions * self.step_mm, self.shape[0], device)
 
     def at_entry(self, image: sitk.Image, outside: float) -> FloatArray:
         """The image's value where each ray enters it."""
-        meets, voxels = entry_voxels(image, *self._rays())
+        meets, voxels = entry_voxels(image, *self.rays_through(self._field_mm))
         values = np.full(meets.shape, outside)
         values[meets] = sitk.GetArrayViewFromImage(image)[voxels]
         return values.reshape(self.shape[1:])
@@ -70,9 +74,13 @@ class Fan:
         else:
             run_on_cpu(_add_on_cpu, len(total), total, values, to_beam, layout)
 
-    def _rays(self) -> tuple[FloatArray, FloatArray]:
+    @property
+    def _field_mm(self) -> FloatArray:
+        return np.column_stack([along.ravel() for along in np.meshgrid(self.x_mm, self.y_mm)])
+
+    def rays_through(self, field_mm: FloatArray) -> tuple[FloatArray, FloatArray]:
         """In patient coordinates: each ray's point on the first plane, and its movement for one mm of depth."""
-        x, y = (along.ravel() for along in np.meshgrid(self.x_mm, self.y_mm))
+        x, y = field_mm.T
         directions = np.column_stack(
             [x / self.source_distances_mm[0], y / self.source_distances_mm[1], np.ones_like(x)]
         )

@@ -8,13 +8,15 @@ spot pulls back half its peak, and the cost hardly depends on the number of spot
 import dataclasses
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from DoseEvaluationLib.engines import proton_machine as machine
-from DoseEvaluationLib.engines.bragg_curve import BraggCurve, bragg_curve, halo_sigma_mm
-from DoseEvaluationLib.engines.deposition import TABLE_STEP_MM, Transport, collect, deposit
+from DoseEvaluationLib.engines.bragg_curve import BraggCurve, bragg_curve
+from DoseEvaluationLib.engines.deposition import HALO, SCATTER, TABLE_STEP_MM, Transport, collect, deposit
 from DoseEvaluationLib.engines.fan import Fan
+from DoseEvaluationLib.engines.nuclear_halo import HALO_SIGMAS_MM
+from DoseEvaluationLib.engines.proton_source import SpotComponent
 from DoseEvaluationLib.ion_plan import RBE, IonBeam
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.devices import run_on_cpu
@@ -22,7 +24,7 @@ from DoseReadyLib.devices import run_on_cpu
 GY_PER_MEV_PER_MM3 = 1.602177e-7
 SKIN_WATER_MM = 0.5
 SLAB_VOXELS = 400_000
-WIDEST_SIGMA_MM = 30.0
+WIDEST_SIGMA_MM = 40.0
 CLASS_RATIO = 1.33
 NEGLIGIBLE = 1e-5
 """Of a Gaussian's height. Cutting tails there also keeps slow subnormal numbers out of the products."""
@@ -33,17 +35,21 @@ class SpotFluence:
 
     def __init__(self, beam: IonBeam, fan: Fan, skin_depth_mm: float) -> None:
         self.layers = sorted(beam.layers, key=lambda layer: -layer.energy_mev)
+        self.sources = [beam.machine.source(layer.energy_mev) for layer in self.layers]
         shifter = beam.range_shifter
         self.shifter_mm = shifter.water_thickness_mm if shifter else 0.0
         self.shifter_depth_mm = -shifter.distance_mm if shifter else 0.0
-        self.curves = [bragg_curve(layer.energy_mev, self.shifter_mm) for layer in self.layers]
-        self.skin_variances = [c.shifter_variance_mm2(skin_depth_mm - self.shifter_depth_mm) for c in self.curves]
-        magnification = np.interp(skin_depth_mm, fan.depths_mm, fan.area_magnification)
+        air_gap_mm = max(skin_depth_mm - self.shifter_depth_mm, 0.0) if shifter else 0.0
+        self.curves = [bragg_curve(source, shifter, air_gap_mm) for source in self.sources]
+        self._skin_depth_mm, self._source_distances_mm = skin_depth_mm, fan.source_distances_mm
         self._profiles = []
-        for layer, variance in zip(self.layers, self.skin_variances, strict=True):
-            sigma_mm = math.sqrt(machine.spot_sigma_mm(layer.energy_mev) ** 2 + variance / magnification)
-            x, y = layer.spots_mm.T
-            self._profiles.append((_gaussians(x, fan.x_mm, sigma_mm), _gaussians(y, fan.y_mm, sigma_mm)))
+        for index, (layer, source) in enumerate(zip(self.layers, self.sources, strict=True)):
+            parts = []
+            for component in (one for one in source.components if one.weight):
+                sigma_x_mm, sigma_y_mm = np.sqrt(self._in_air_mm2(index, component, skin_depth_mm))
+                along_y = _gaussians(layer.spots_mm[:, 1], fan.y_mm, sigma_y_mm) * np.float32(component.weight)
+                parts.append((_gaussians(layer.spots_mm[:, 0], fan.x_mm, sigma_x_mm), along_y))
+            self._profiles.append(parts)
         self._ends = np.cumsum([len(layer.weights) for layer in self.layers])[:-1]
 
     @property
@@ -55,12 +61,28 @@ class SpotFluence:
 
     def of(self, weights: FloatArray) -> FloatArray:
         """[y, x, layer]"""
-        parts = zip(self._profiles, self.by_layer(weights.astype(np.float32)), strict=True)
-        return np.stack([(along_y.T * part) @ along_x for (along_x, along_y), part in parts], axis=-1)
+        layers = zip(self._profiles, self.by_layer(weights.astype(np.float32)), strict=True)
+        return np.stack([sum((y.T * part) @ x for x, y in profiles) for profiles, part in layers], axis=-1)
 
     def transposed(self, fluence: FloatArray) -> FloatArray:
-        parts = zip(self._profiles, np.ascontiguousarray(np.moveaxis(fluence, -1, 0)), strict=True)
-        return np.concatenate([np.einsum("sx,sx->s", along_y @ part, along_x) for (along_x, along_y), part in parts])
+        layers = zip(self._profiles, np.ascontiguousarray(np.moveaxis(fluence, -1, 0)), strict=True)
+        return np.concatenate(
+            [sum(np.einsum("sx,sx->s", y @ part, x) for x, y in profiles) for profiles, part in layers]
+        )
+
+    def drift_mm2(self, depths_mm: FloatArray) -> FloatArray:
+        """[depth, layer]: the variance that a spot would gain in air beyond the skin, as the mean of both axes."""
+        at_mm = np.append(np.maximum(depths_mm, self._skin_depth_mm), self._skin_depth_mm)
+        variances = np.column_stack(
+            [self._in_air_mm2(at, one.components[0], at_mm).mean(axis=0) for at, one in enumerate(self.sources)]
+        )
+        return variances[:-1] - variances[-1]
+
+    def _in_air_mm2(self, layer: int, component: SpotComponent, depth_mm: Any) -> FloatArray:
+        """Along x and along y, scaled to the isocentre's plane as the rays are."""
+        from_shifter = self.curves[layer].shifter_variance_mm2(depth_mm - self.shifter_depth_mm)
+        axes = zip((component.x, component.y), self._source_distances_mm, strict=True)
+        return np.array([(one.moments(depth_mm)[0] + from_shifter) / (1 + depth_mm / mm) ** 2 for one, mm in axes])
 
 
 class PencilBeam:
@@ -74,20 +96,15 @@ class PencilBeam:
         water_mm = water_mm[: planes.stop].reshape(planes.stop, -1)
         # Six times the double integral of water depth is its cube in water, and more where low density adds leverage.
         lever = 6 * _integral(_integral(water_mm, fan.step_mm), fan.step_mm)[planes]
-        drift = [
-            np.maximum(curve.shifter_variance_mm2(self.fan.depths_mm - spots.shifter_depth_mm) - at_skin, 0)
-            for curve, at_skin in zip(spots.curves, spots.skin_variances, strict=True)
+        lever *= shrink
+        drift, tables = spots.drift_mm2(self.fan.depths_mm).astype(np.float32), _tables(spots.curves)
+        widest_mm2 = drift.max() + _most_scatter_mm2(tables, water_mm[planes], lever)
+        sigmas_mm = _class_sigmas_mm(fan.spacing_mm, min(math.sqrt(max(widest_mm2, 0)), WIDEST_SIGMA_MM))
+        self._transport = Transport(water_mm[planes], lever, drift, tables, (sigmas_mm**2).astype(np.float32))
+        self._blurs = [
+            [_blur(along, sigma_mm, fan.spacing_mm) for along in (fan.x_mm, fan.y_mm)]
+            for sigma_mm in (*sigmas_mm[1:], *HALO_SIGMAS_MM)
         ]
-        sigmas_mm = _class_sigmas_mm(fan.spacing_mm)
-        self._transport = Transport(
-            water_mm[planes],
-            lever * shrink,
-            halo_sigma_mm(water_mm[planes] + spots.shifter_mm) ** 2 * shrink,
-            np.column_stack(drift).astype(np.float32) * shrink,
-            _tables(spots.curves),
-            (sigmas_mm**2).astype(np.float32),
-        )
-        self._blurs = [[_blur(along, s, fan.spacing_mm) for along in (fan.x_mm, fan.y_mm)] for s in sigmas_mm[1:]]
         self._scale = (RBE * GY_PER_MEV_PER_MM3 * shrink[:, :, None] * fan.obliquity).astype(np.float32)
 
     def dose_gy(self, fluence: FloatArray) -> FloatArray:
@@ -119,8 +136,8 @@ class PencilBeam:
         thickness = max(SLAB_VOXELS // (height * width), 1)
         for first in range(0, planes, thickness):
             slab = slice(first, first + thickness)
-            water_mm, lever, halo_variance, drift_variance, *shared = self._transport
-            yield slab, Transport(water_mm[slab], lever[slab], halo_variance[slab], drift_variance[slab], *shared)
+            water_mm, lever, drift_variance, *shared = self._transport
+            yield slab, Transport(water_mm[slab], lever[slab], drift_variance[slab], *shared)
 
 
 def skin_depth_mm(fan: Fan, water_mm: FloatArray, beam: IonBeam) -> float:
@@ -135,10 +152,15 @@ def _gaussians(centres_mm: FloatArray, at_mm: FloatArray, sigma_mm: float) -> Fl
     return np.where(heights < NEGLIGIBLE, 0, heights / np.float32(sigma_mm * math.sqrt(2 * math.pi)))
 
 
-def _class_sigmas_mm(spacing_mm: float) -> FloatArray:
+def _most_scatter_mm2(tables: FloatArray, water_mm: FloatArray, lever: FloatArray) -> float:
+    rows = np.minimum(water_mm * np.float32(1 / TABLE_STEP_MM), len(tables) - 1).astype(np.int32)
+    return float((tables[:, :, SCATTER].max(axis=1)[rows] * lever).max())
+
+
+def _class_sigmas_mm(spacing_mm: float, widest_mm: float) -> FloatArray:
     """Zero, then from the narrowest Gaussian that the rays can sample without losing its variance."""
     narrowest_mm = 0.7 * spacing_mm
-    count = math.ceil(math.log(WIDEST_SIGMA_MM / narrowest_mm, CLASS_RATIO)) + 1
+    count = math.ceil(math.log(max(widest_mm / narrowest_mm, 1), CLASS_RATIO)) + 1
     return np.array([0, *(narrowest_mm * CLASS_RATIO ** np.arange(count))])
 
 
@@ -152,9 +174,9 @@ def _integral(values: FloatArray, step_mm: float) -> FloatArray:
 
 def _tables(curves: list[BraggCurve]) -> FloatArray:
     depths_mm = np.arange(0, curves[0].depths_mm[-1] + 2 * TABLE_STEP_MM, TABLE_STEP_MM)
-    tables = np.empty((len(depths_mm), len(curves), 3), np.float32)
+    tables = np.empty((len(depths_mm), len(curves), HALO + len(HALO_SIGMAS_MM)), np.float32)
     for layer, curve in enumerate(curves):
         per_lever = curve.scatter_mm2 / np.maximum(curve.depths_mm, 1) ** 3
-        for column, values in enumerate((curve.core_mev_per_mm, curve.halo_mev_per_mm, per_lever)):
+        for column, values in enumerate((curve.core_mev_per_mm, per_lever, *curve.halo_mev_per_mm.T)):
             tables[:, layer, column] = np.interp(depths_mm, curve.depths_mm, values, right=0)
     return tables

@@ -15,7 +15,7 @@ from DoseEvaluationLib.machine_files import require_within
 
 LOWEST_MEV, HIGHEST_MEV = 70.0, 230.0
 SPOT_SIGMAS_MM = (7.0, 2.7)
-ENERGY_SPREADS_MEV = (0.595, 0.70)
+ENERGY_SPREADS_MEV = (0.573, 0.30)
 """Chosen so that the peak's width at 80% is 1.7 mm at the lowest energy and 8.5 mm at the highest."""
 RANGE_SHIFTER_MM = 75.0
 SOURCE_DISTANCES_MM = (2000.0, 2000.0)
@@ -147,14 +147,3 @@ def read_machine(path: Path | str) -> ProtonMachine:
 
 def machine_for(settings: DoseSettings) -> ProtonMachine:
     return read_machine(settings.machine) if settings.machine else GENERIC
-
-
-def spot_sigma_mm(energy_mev: float) -> float:
-    return GENERIC.source(energy_mev).sigmas_mm[0]
-
-
-def energy_spread_mev(energy_mev: float) -> float:
-    return GENERIC.source(energy_mev).spread_mev
-
-
-relative_protons_per_mu = GENERIC.relative_protons_per_mu

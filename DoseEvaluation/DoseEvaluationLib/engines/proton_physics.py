@@ -57,3 +57,20 @@ def scattering_power_per_mm(energies_mev: FloatArray, initial_mev: float) -> Flo
     slowing, speed = np.log10(np.maximum(1 - (pv / initial_pv) ** 2, 1e-3)), np.log10(pv)
     factor = 0.5244 + 0.1975 * slowing + 0.2320 * speed - 0.0098 * speed * slowing
     return factor * (15.0 / pv) ** 2 / SCATTERING_LENGTH_MM
+
+
+# The three cross sections of water are Fippel and Soukup's fits (Med Phys 31, 2263) to evaluated nuclear data.
+def nonelastic_per_mm(energy_mev: FloatArray) -> FloatArray:
+    """Reactions that break up an oxygen nucleus."""
+    mev = np.maximum(energy_mev, 7)
+    return (energy_mev > 7) * 1e-4 * (1.64 * (mev - 7.9) * np.exp(7.85 / mev - 0.064 * mev) + 9.86)
+
+
+def hydrogen_elastic_per_mm(energy_mev: FloatArray) -> FloatArray:
+    mev = np.maximum(energy_mev, 10)
+    return (energy_mev > 10) * 0.1 * (0.315 * mev**-1.126 + 3.78e-6 * mev)
+
+
+def oxygen_elastic_per_mm(energy_mev: FloatArray) -> FloatArray:
+    mev = np.clip(energy_mev, 50, 250)
+    return (energy_mev > 50) * 0.1 * (1.88 / mev + 4e-5 * mev - 0.01475)

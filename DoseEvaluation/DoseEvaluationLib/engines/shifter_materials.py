@@ -5,9 +5,9 @@ import math
 from dataclasses import dataclass
 
 from DoseEvaluationLib.engines import proton_physics as physics
+from DoseEvaluationLib.engines.elements import ELEMENTS
 
 REFERENCE_MEV = 150.0
-_ELEMENTS = {"H": (1, 1.008), "C": (6, 12.011), "N": (7, 14.007), "O": (8, 15.999)}
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Material:
     @functools.cached_property
     def stopping_power(self) -> float:
         """Relative to water."""
-        electrons = sum(share * _ELEMENTS[symbol][0] / _ELEMENTS[symbol][1] for symbol, share in self.mass_fractions)
+        electrons = sum(share * z / a for share, z, a in self._elements)
         own, water = (
             float(physics.stopping_number(REFERENCE_MEV, mev))
             for mev in (self.mean_excitation_ev * 1e-6, physics.MEAN_EXCITATION_MEV)
@@ -35,10 +35,13 @@ class Material:
     @functools.cached_property
     def _scattering(self) -> float:
         """In proportion to the inverse of Gottschalk's scattering length (arXiv:0908.1413)."""
-        elements = ((share, *_ELEMENTS[symbol]) for symbol, share in self.mass_fractions)
         return self.density_g_per_cm3 * sum(
-            share * z**2 / a * (2 * math.log(33219 * (a * z) ** (-1 / 3)) - 1) for share, z, a in elements
+            share * z**2 / a * (2 * math.log(33219 * (a * z) ** (-1 / 3)) - 1) for share, z, a in self._elements
         )
+
+    @property
+    def _elements(self) -> list[tuple[float, int, float]]:
+        return [(share, ELEMENTS[of].atomic_number, ELEMENTS[of].atomic_mass) for of, share in self.mass_fractions]
 
 
 WATER = Material("water", 1.0, 75.0, (("H", 0.111894), ("O", 0.888106)))

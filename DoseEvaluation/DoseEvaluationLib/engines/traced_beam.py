@@ -60,6 +60,7 @@ def traced_through_water(beam: IonBeam, fan: Fan, water_mm: FloatArray, device: 
 def trace(beam: IonBeam, fan: Fan, medium: Medium) -> TracedBeam:
     """Refuses a beam whose path through the patient the image does not show."""
     described = f"{beam.name} (gantry {beam.geometry.gantry_deg:g}°)"
+    assert not beam.bolus_roi_numbers, "beam_delivery.with_bolus must put the bolus into the medium"
     nearest_mm, furthest_mm = fan.depths_mm[[0, -1]]
     if max(nearest_mm, -furthest_mm) > FURTHEST_ISOCENTRE_MM or nearest_mm <= -min(fan.source_distances_mm):
         raise InputError(f"The isocentre of {described} is far from the body in the {medium.name}. {_CHECK_THE_PAIR}")

@@ -9,6 +9,7 @@ from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.bragg_curve import bragg_curve
 from DoseEvaluationLib.engines.fan import fan_through
 from DoseEvaluationLib.engines.pencil_beam import PencilBeam, SpotFluence
+from DoseEvaluationLib.engines.proton_machine import GENERIC
 from DoseEvaluationLib.ion_plan import Layer, RangeShifter
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib.beam_geometry import BeamGeometry
@@ -40,7 +41,7 @@ def test_r80_of_the_3d_dose_in_water_is_the_nist_range(mev):
 
 @pytest.mark.parametrize(("mev", "width_mm", "spot_mm"), [(70, 1.7, 7.0), (230, 8.5, 2.7)])
 def test_peak_width_and_spot_size_are_those_of_the_published_machine(mev, width_mm, spot_mm):
-    curve = bragg_curve(mev)
+    curve = bragg_curve(GENERIC.source(mev))
     assert phantoms.peak_width_mm(curve.depths_mm, curve.total_mev_per_mm) == pytest.approx(width_mm, abs=0.05)
     assert sigma_mm(*profile(field(mev, 0), *tank(20), 1)) == pytest.approx(spot_mm, abs=0.15)
 
