@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 ENGINE_WORDS = {
-    "collapsed-cone": "collapsed-cone convolution",
+    "collapsed-cone": "collapsed cones",
     "pencil-beam": "a pencil beam",
     "monte-carlo": "Monte Carlo",
 }

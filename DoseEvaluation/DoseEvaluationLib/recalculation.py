@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -17,6 +16,8 @@ from DoseEvaluationLib.engines.choice import proton_engine_for
 from DoseEvaluationLib.engines.densities import Quantity
 from DoseEvaluationLib.engines.medium import Medium, medium_of
 from DoseEvaluationLib.engines.pencil_dose import pencil_dose_gy
+from DoseEvaluationLib.engines.photon.machine import PhotonMachine
+from DoseEvaluationLib.engines.proton_machine import ProtonMachine
 from DoseEvaluationLib.engines.traced_beam import BEYOND_SKIN_MM
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.meterset import in_protons
@@ -101,7 +102,7 @@ def calculate(
         identity=known.identity or plan.provenance.identity,
         notes=tuple(dict.fromkeys((*result.record.notes, *medium.notes, *result.notes, *plan.provenance.notes))),
     )
-    reported = _near_body(medium, grid)
+    reported = near_body(medium, grid)
     dose, *halves = (
         with_provenance(image_like(np.multiply(values, reported, dtype=np.float32), grid), provenance)
         for values in (result.dose_gy, *result.halves_gy)
@@ -133,20 +134,14 @@ def _photon_dose(plan: PhotonPlan, medium: Medium, settings: DoseSettings, grid:
 
     machine = machine_for(settings)
     notes = tuple(photon_notes(plan, machine, settings))
-    groups: dict[tuple[int, ...], list[Any]] = {}
-    for beam in plan.beams:
-        groups.setdefault(tuple(sorted(beam.bolus_roi_numbers)), []).append(
-            dataclasses.replace(beam, bolus_roi_numbers=())
-        )
     notes += medium.bolus_notes({beam.name: beam.bolus_roi_numbers for beam in plan.beams}, plan.named)
-    total = np.zeros(grid.GetSize()[::-1], np.float32)
-    for numbers, beams in progress.each(list(groups.items())):
-        part = dataclasses.replace(plan, beams=tuple(beams))
-        total += photon_dose_gy(part, medium.with_bolus(numbers), machine, grid, settings)
-    return _EngineResult(total, _record("photon", "collapsed-cone", settings, machine, medium), notes)
+    dose_gy = photon_dose_gy(plan, medium, machine, grid, settings)
+    return _EngineResult(dose_gy, _record("photon", "collapsed-cone", settings, machine, medium), notes)
 
 
-def _record(radiation: str, engine: str, settings: DoseSettings, machine: Any, medium: Medium) -> DoseRecord:
+def _record(
+    radiation: str, engine: str, settings: DoseSettings, machine: PhotonMachine | ProtonMachine, medium: Medium
+) -> DoseRecord:
     quantity: Quantity = "stopping_power" if radiation == "proton" else "electron_density"
     calibration, is_scanned = medium.matter.calibration, not medium.has_assumed_densities
     curve = calibration.source_of(quantity) if is_scanned else "the structures, not from a CT"
@@ -156,7 +151,7 @@ def _record(radiation: str, engine: str, settings: DoseSettings, machine: Any, m
     )
 
 
-def _near_body(medium: Medium, grid: sitk.Image) -> BoolArray:
+def near_body(medium: Medium, grid: sitk.Image) -> BoolArray:
     """Dose is kept a little beyond the skin, so that a target under it does not lose dose to a voxel of outline."""
     body = image_like(medium.body, medium.grid)
     inside = mask_of(sitk.Resample(body, grid, sitk.Transform(), sitk.sitkNearestNeighbor))
