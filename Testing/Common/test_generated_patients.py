@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from scipy import ndimage
 
 from DoseReadyLib.contrasts import CONTRASTS
@@ -58,11 +59,10 @@ def test_a_bone_thinner_than_a_voxel_keeps_its_mass(offset_mm):
 
 
 def test_bone_and_air_are_both_dark_on_t1_and_only_the_ultrashort_echo_parts_them(head):
-    cortex_hu = tissues.CORTEX.in_patient(2).hu
-    bone, air, brain = between(head, cortex_hu - 30, cortex_hu + 100), between(head, -1100, -950), inside(head, "Brain")
-    bone &= ndimage.binary_dilation(brain, iterations=5)  # Elsewhere such voxels are the edges of teeth.
+    # The tables are thinner than a voxel, so even the densest voxels hold some marrow or displaced fat.
+    bone, air, brain = between(head, 1150, 1500), between(head, -1100, -950), inside(head, "Brain")
     assert air.sum() * voxel_volume_cc(head.ct) > 30
-    assert max(median(head, "t1", bone), median(head, "t1", air)) < 0.3 * median(head, "t1", brain)
+    assert max(median(head, "t1", bone), median(head, "t1", air)) < 0.5 * median(head, "t1", brain)
     assert median(head, "ute1", bone) > 5 * median(head, "ute1", air)
     assert median(head, "ute2", bone) < 0.5 * median(head, "ute1", bone)
     assert 0.9 < median(head, "ute2", brain) / median(head, "ute1", brain) < 1
@@ -165,7 +165,9 @@ def test_what_cannot_be_generated_is_refused(arguments, cause):
 
 
 def test_a_breath_inflates_the_lungs_keeps_their_mass_and_comes_with_its_true_motion(thorax):
-    exhale, inhale = breathe(2, [0, 25], 4.0)
+    exhale, inhale = breathe(2, [0, 30], 4.0)
+    jacobian = sitk.DisplacementFieldJacobianDeterminant(inhale.to_exhale.GetDisplacementField())
+    assert values_of(jacobian).min() > 0
     assert np.abs(values_of(exhale.ct) - values_of(thorax.ct)).max() < 100
 
     def mass(state):

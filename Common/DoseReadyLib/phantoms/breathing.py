@@ -21,7 +21,8 @@ from DoseReadyLib.structures import StructureSet
 
 DEEPEST_BREATH_MM = 30.0
 SLIDING_LAYER_MM = 12.0
-"""The shear in this layer stands for the sliding of the pleura, and keeps the motion invertible."""
+"""The shear in this layer stands for the sliding of the pleura."""
+SQUARINGS = 2
 CHEST_RISE = 0.2
 """Of the sternum, as a share of the diaphragm's descent."""
 
@@ -42,24 +43,34 @@ def breathe(seed: int, depths_mm: Sequence[float], spacing_mm: ArrayLike = (2.0,
     individual = Individual(THORAX, seed, random)
     grid, frame = centred_grid(THORAX.mr_extent_mm, spacing_mm), simulated_frame(THORAX, seed, "MR")
     points_mm = np.ascontiguousarray(np.moveaxis(voxel_centres_mm(grid), -1, 0))
-    motion = _motion_per_mm(*individual.in_anatomy_mm(points_mm))
+    velocity = _velocity(*individual.in_anatomy_mm(points_mm))
     _, step_y_mm, step_z_mm = grid.GetSpacing()
-    (y_by_z, y_by_y), (z_by_z, z_by_y) = (np.gradient(part, step_z_mm, step_y_mm, axis=(0, 1)) for part in motion[1:])
 
     def state(depth_mm: float) -> BreathingState:
-        canvas = individual.canvas(points_mm + depth_mm * motion, grid)
-        canvas.compression = (1 + depth_mm * y_by_y) * (1 + depth_mm * z_by_z) - depth_mm**2 * y_by_z * z_by_y
+        field = _flow_mm(depth_mm * velocity, grid)
+        moves_mm = np.moveaxis(sitk.GetArrayFromImage(field), -1, 0).astype(np.float32, order="C")
+        (y_by_z, y_by_y), (z_by_z, z_by_y) = (np.gradient(m, step_z_mm, step_y_mm, axis=(0, 1)) for m in moves_mm[1:])
+        canvas = individual.canvas(points_mm + moves_mm, grid)
+        canvas.compression = (1 + y_by_y) * (1 + z_by_z) - y_by_z * z_by_y
         painting = THORAX.paint(canvas, individual.anatomy)
-        field = sitk.GetImageFromArray(np.moveaxis(depth_mm * motion, 0, -1).astype(float), isVector=True)
-        field.CopyInformation(grid)
         ct = with_provenance(as_scanned_by_ct(canvas.hu, grid, noise), frame, modality="CT")
         return BreathingState(ct, structures_of(painting, grid, frame), sitk.DisplacementFieldTransform(field))
 
     return (state(float(depth_mm)) for depth_mm in progress.each(depths_mm))
 
 
-def _motion_per_mm(x: FloatArray, y: FloatArray, z: FloatArray) -> FloatArray:
-    """Back to exhalation. The organs descend inside the ribs and past the spine, and the front of the chest rises."""
+def _flow_mm(velocity_mm: FloatArray, grid: sitk.Image) -> sitk.Image:
+    """The displacement after following the velocity for unit time, by scaling and squaring, so that nothing folds."""
+    field = sitk.GetImageFromArray(np.moveaxis(velocity_mm, 0, -1).astype(float) / 2**SQUARINGS, isVector=True)
+    field.CopyInformation(grid)
+    for _ in range(SQUARINGS):
+        step = sitk.DisplacementFieldTransform(sitk.Image(field))
+        field = sitk.Add(field, sitk.Resample(field, step, useNearestNeighborExtrapolator=True))
+    return field
+
+
+def _velocity(x: FloatArray, y: FloatArray, z: FloatArray) -> FloatArray:
+    """Back to exhalation, per mm of depth. Organs move inside the ribs and past the spine, and the sternum sinks."""
     inside_ribs = _smooth_step(-CAGE.distance_mm(x, y, z) / SLIDING_LAYER_MM)
     off_spine = _smooth_step((np.hypot(x, np.minimum(y - spine_y_mm(z), 0)) - 20) / SLIDING_LAYER_MM)
     below_apex = np.clip((APEX_Z_MM - z) / 185, 0, 1)

@@ -18,9 +18,11 @@ SMOOTH_WITHIN_MM = 26.0
 
 
 def _paint(canvas: Canvas, head: Head) -> Painting:
-    fossa = canvas.distance_mm([parts.POSTERIOR_FOSSA], SMOOTH_WITHIN_MM + 10)
-    lobes = blended(*(canvas.distance_mm(s, SMOOTH_WITHIN_MM + 10) for s in ([parts.CEREBRUM], parts.LOBES)), 8)
-    vault = blended(lobes, fossa, 10)
+    cerebrum, lobes, fossa = (
+        canvas.distance_mm(shapes, SMOOTH_WITHIN_MM + 10)
+        for shapes in ([parts.CEREBRUM], parts.LOBES, [parts.POSTERIOR_FOSSA])
+    )
+    vault = blended(blended(cerebrum, lobes, 8), fossa, 10)
     base, orbits = canvas.distance_mm(head.skull_base, 16), canvas.distance_mm(parts.ORBITS)
     skull = blended(vault - _skull_thickness_mm(canvas, head, vault), base, 4)
     bone = np.minimum(skull, canvas.distance_mm(head.other_bones, 16))
@@ -104,8 +106,9 @@ def _paint_brain(canvas: Canvas, head: Head, cavity: FloatArray, fossa: FloatArr
     x, y, z = canvas.points_mm
     canvas.paint(cavity - 0.8 * head.table_mm, CORTEX, (0.8 * head.table_mm, FLUID))
     half_width_mm = head.csf_mm / 4
-    # Sulci run where the waves cross zero, and those of the cerebellum lie closer together.
-    from_sulcus_mm = np.abs(head.gyri.within(canvas.points_mm, cavity < 5)) * np.where(fossa < 0, *np.float32([4, 7]))
+    # Sulci run where the waves cross zero. The cerebellum has more grey matter round them.
+    from_sulcus_mm = np.abs(head.gyri.within(canvas.points_mm, cavity < 5))
+    from_sulcus_mm *= np.where(fossa < 0, 4, 7)
     sulci = overlap(from_sulcus_mm - half_width_mm, -cavity - SULCUS_DEPTH_MM)
     outside_callosum = 1 - np.hypot((y - 12) / 46, (z - 22) / 34)
     fissure = overlap(np.abs(x) - 2 * half_width_mm, 34 * outside_callosum, -fossa)

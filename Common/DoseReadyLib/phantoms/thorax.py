@@ -22,7 +22,8 @@ def _paint(canvas: Canvas, thorax: Thorax) -> Painting:
     spine = canvas.distance_mm(thorax.spine_and_sternum, 10)
     body = _paint_chest_wall(canvas, thorax, cage, np.minimum(scapulae - 10, spine - 3), arms)
 
-    below_diaphragm = blended(*(canvas.distance_mm([dome], 16) for dome in thorax.domes), 14)
+    right_dome, left_dome = (canvas.distance_mm([dome], 16) for dome in thorax.domes)
+    below_diaphragm = blended(right_dome, left_dome, 14)
     _paint_abdomen(canvas, thorax, overlap(below_diaphragm, cage), spine)
     heart = overlap(canvas.distance_mm(thorax.heart, 16), cage + 3, -below_diaphragm)
     vessels, oesophagus = canvas.distance_mm(parts.GREAT_VESSELS, 16), canvas.distance_mm(parts.OESOPHAGUS)

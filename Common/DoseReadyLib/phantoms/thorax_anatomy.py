@@ -22,7 +22,7 @@ _VERTEBRA_Z_MM = [182, 165, 147, 128, 108, 87, 65, 42, 18, -7, -33, -60, -88, -1
 
 def spine_y_mm(z_mm: FloatArray | float) -> FloatArray:
     """The centre of the vertebral bodies."""
-    return np.interp(z_mm, [-220, -110, -40, 30, 80, 130, 190], [42, 52, 56, 53, 43, 26, 14])
+    return np.asarray(np.interp(z_mm, [-220, -110, -40, 30, 80, 130, 190], [42, 52, 56, 53, 43, 26, 14]))
 
 
 def _vertebra_radius_mm(z_mm: float) -> float:
