@@ -1,9 +1,10 @@
 """Makes the photon engine's point kernels: `python -m Testing.Accuracy._photon_kernels`.
 
-Photons of one energy interact at the origin of endless water. The energy that their electrons leave, and that which
-all later photons leave, is scored by ring of polar angle and by distance. Electrons slow down continuously (ICRU Report
-37) and scatter by the transport cross-section of screened Rutherford scattering. Later photons give up energy where
-they interact.
+Photons of one energy interact at the origin of endless water, and energy is scored by ring of polar angle and by
+distance. An electron's path has a hinge where it first runs at more than 50° to the beam: scored are the dose before
+it, the hinge's place, and the dose after it as seen from there. Electrons slow down continuously (ICRU Report 37) and
+scatter by the transport cross-section of screened Rutherford scattering. Later photons give up energy where they
+interact.
 """
 
 import json
@@ -15,12 +16,17 @@ import numpy as np
 from DoseEvaluationLib.engines.photon import interactions, kernels
 from DoseEvaluationLib.engines.photon.interactions import ELECTRON_MEV, ELECTRON_RADIUS_MM, WATER_ELECTRONS_PER_MM3
 
-HISTORIES = 200_000
+HISTORIES = 100_000
 ENERGIES_MEV = (0.1, 0.2, 0.35, 0.6, 1.0, 1.5, 2.2, 3.2, 4.5, 6.5, 9.0, 13.0, 20.0)
-RINGS_DEG = {"electrons": (0, 15, 30, 48, 70, 100, 180), "scatter": (0, 6, 12, 20, 30, 42, 56, 72, 90, 115, 145, 180)}
-SHELLS_MM = {
-    "electrons": (0.5, 1, 2, 3, 4.5, 6.5, 9, 13, 18, 25, 35, 50, 120),
-    "scatter": (5, 10, 20, 35, 55, 80, 110, 150, 200, 260, 340),
+HINGE_DEG = 50.0
+RINGS_DEG = {
+    "straight": (0, 18, 180),
+    "turning": (0, 20, 180),
+    "turned": (0, 40, 66, 94, 180),
+    "scatter": (0, 6, 12, 20, 30, 42, 56, 72, 90, 115, 145, 180),
+}
+SHELLS_MM = dict.fromkeys(RINGS_DEG, (0.5, 1, 2, 3, 4.5, 6.5, 9, 13, 18, 25, 35, 50, 120)) | {
+    "scatter": (5, 10, 20, 35, 55, 80, 110, 150, 200, 260, 340)
 }
 
 LOWEST_MEV = 0.02
@@ -115,31 +121,40 @@ def _follow_photon(energy, place, direction, tally):
 
 
 @numba.njit
-def _follow_electron(energy, direction, electrons, scatter):
-    """Returns where it stops."""
-    place = _moved((0.0, 0.0, 0.0), direction, 1e-4)
-    while energy > 0.05:
-        loss = min(0.08 * energy + 0.01, 0.2)
-        row = _row(energy - loss / 2)
-        step, hinge = loss / COLLISION[row], np.random.random()
-        place = _moved(place, direction, step * hinge)
-        _score(electrons, place, loss)
+def _follow_electron(energy, direction, tallies, spread):
+    """Returns where it stops. `spread` sums energy × distance from the ray, of what is left after the hinge."""
+    straight, turning, turned, scatter = tallies
+    place = hinge = _moved((0.0, 0.0, 0.0), direction, 1e-4)
+    has_turned = False
+    while energy > 0:
+        if not has_turned and direction[2] < math.cos(math.radians(HINGE_DEG)):
+            has_turned, hinge = True, place
+        loss = min(0.08 * energy + 0.01, 0.2) if energy > 0.05 else energy
+        row = _row(max(energy - loss / 2, 0.01))
+        step, before = loss / COLLISION[row], np.random.random()
+        place = _moved(place, direction, step * before)
+        if has_turned:
+            _score(turning, hinge, loss)
+            _score(turned, _moved(place, hinge, -1.0), loss)
+            spread[0] += loss * math.hypot(place[0], place[1])
+        else:
+            _score(straight, place, loss)
         energy -= loss
-        # Bremsstrahlung spreads its energy evenly over the photon energies that are possible.
-        if np.random.random() < RADIATIVE[row] * step / energy * math.log(100) / 0.99:
+        # Bremsstrahlung spread its energy evenly over the photon energies that are possible.
+        if 0 < np.random.random() * energy < RADIATIVE[row] * step * math.log(100) / 0.99:
             photon = energy * 100 ** -np.random.random()
             _follow_photon(photon, place, direction, scatter)
             energy -= photon
-        spread = 1 - math.exp(-step * DEFLECTION[row])
-        direction = _turned(direction, max(1 - np.random.exponential(spread), -1.0))
-        place = _moved(place, direction, step * (1 - hinge))
-    _score(electrons, place, energy)
+        deflection = 1 - math.exp(-step * DEFLECTION[row])
+        direction = _turned(direction, max(1 - np.random.exponential(deflection), -1.0))
+        place = _moved(place, direction, step * (1 - before))
     return place
 
 
 @numba.njit
-def _simulate(energy, electrons, scatter):
+def _simulate(energy, tallies, spread):
     np.random.seed(1)
+    scatter = tallies[-1]
     row, origin, forward = _row(energy), (0.0, 0.0, 0.0), (0.0, 0.0, 1.0)
     for _ in range(HISTORIES):
         if np.random.random() * (COMPTON[row] + PAIR[row]) < PAIR[row]:
@@ -147,32 +162,34 @@ def _simulate(energy, electrons, scatter):
             for part in (share * kinetic, (1 - share) * kinetic):
                 beta, uniform = math.sqrt(1 - (1 + part / ELECTRON_MEV) ** -2), 2 * np.random.random() - 1
                 direction = _turned(forward, (uniform + beta) / (uniform * beta + 1))
-                end = _follow_electron(part, direction, electrons, scatter)
+                end = _follow_electron(part, direction, tallies, spread)
                 _follow_photon(ELECTRON_MEV, end, _turned(forward, 2 * np.random.random() - 1), scatter)
         else:
             share, cosine = _compton(energy)
             _follow_photon(energy * share, origin, _turned(forward, cosine), scatter)
             recoil = (1 - share * cosine) / math.sqrt(1 + share**2 - 2 * share * cosine + 1e-15)
-            _follow_electron(energy * (1 - share), _turned(forward, min(recoil, 1.0)), electrons, scatter)
+            _follow_electron(energy * (1 - share), _turned(forward, min(recoil, 1.0)), tallies, spread)
 
 
 def simulated(energy_mev):
-    """For electrons and for scatter: [ring, shell] shares of the photons' energy, and the two moments."""
+    """For each part, [ring, shell] in millionths of the photons' energy, with the two moments."""
     tallies = {
         part: (np.array(rings, float), np.array(shells, float), np.zeros((len(rings) - 1, len(shells) + 2)))
         for (part, rings), shells in zip(RINGS_DEG.items(), SHELLS_MM.values(), strict=True)
     }
-    _simulate(energy_mev, *tallies.values())
-    return {part: sums / (HISTORIES * energy_mev) for part, (_, _, sums) in tallies.items()}
+    spread = np.zeros(1)
+    _simulate(energy_mev, tuple(tallies.values()), spread)
+    found = {part: sums for part, (_, _, sums) in tallies.items()} | {"spread": spread[0]}
+    return {name: np.rint(1e6 * sums / (HISTORIES * energy_mev)).astype(int).tolist() for name, sums in found.items()}
 
 
 if __name__ == "__main__":
     runs = [simulated(energy_mev) for energy_mev in ENERGIES_MEV]
-    stored = {"energies_mev": ENERGIES_MEV} | {
+    stored = {"energies_mev": ENERGIES_MEV, "spread": [run["spread"] for run in runs]} | {
         part: {
             "rings_deg": RINGS_DEG[part],
             "shells_mm": SHELLS_MM[part],
-            "millionths": np.rint([1e6 * run[part] for run in runs]).astype(int).tolist(),
+            "millionths": [run[part] for run in runs],
         }
         for part in RINGS_DEG
     }

@@ -42,7 +42,8 @@ def add_transported(
         np.moveaxis(cells_mm, axis, 0)[[0, -1]] = _ABSORBING_MM
         np.moveaxis(released, axis, 0)[[0, -1]] = 0
     nearest = np.argmax(np.abs(cones.axes) + np.array([2e-6, 1e-6, 0]), axis=1)
-    for axis, order in enumerate(_ORDERS):
+    for axis in np.unique(nearest):
+        order = _ORDERS[axis]
         source, widths_mm = (np.ascontiguousarray(values.transpose(order)) for values in (released, cells_mm))
         swept = dose if axis == 0 else np.zeros_like(source)
         flat = [values.reshape(len(values), -1) for values in (source, widths_mm, swept)]
@@ -51,7 +52,8 @@ def add_transported(
         flows = (2, 2, (source.shape[1] + 2) * source.shape[2] + 4)
         if device != "cuda":
             _sweep_on_cpu(*flat, *paths, np.zeros(flows, np.float32))
-        elif count := len(paths[0]):
+        else:
+            count = len(paths[0])
             copies = [cuda.to_device(array) for array in (*flat, *paths, np.zeros((count, *flows), np.float32))]
             _sweep_on_cuda[count, min(_THREADS_PER_CONE, flat[0].shape[1])](*copies)
             copies[2].copy_to_host(flat[2])

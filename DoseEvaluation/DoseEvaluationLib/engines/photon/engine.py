@@ -49,19 +49,18 @@ def photon_notes(plan: PhotonPlan, machine: PhotonMachine, settings: DoseSetting
 def photon_dose_gy(
     plan: PhotonPlan, medium: Medium, machine: PhotonMachine, grid: sitk.Image, settings: DoseSettings
 ) -> FloatArray:
-    """For all fractions, as [z, y, x] on `grid`."""
+    """For all fractions, as [z, y, x] on `grid`. Every beam sees `medium`, so bolus must be in it already."""
     spacing_mm = min(settings.dose_spacing_mm, WIDEST_CELL_MM)
-    alike: dict[tuple[BeamModel, tuple[int, ...]], list[Head]] = {}
+    alike: dict[BeamModel, list[Head]] = {}
     for beam in plan.beams:
         head = _head(beam, plan, machine)[0]
-        alike.setdefault((head.model, beam.bolus_roi_numbers), []).append(head)
+        alike.setdefault(head.model, []).append(head)
     total = np.zeros(grid.GetSize()[::-1], np.float32)
-    for (model, boluses), heads in progress.each(alike.items()):
-        seen = medium.with_bolus(boluses)
-        dose = _dose(heads, seen, grid, spacing_mm)
+    for model, heads in progress.each(alike.items()):
+        dose = _dose(heads, medium, grid, spacing_mm)
         dose *= np.float32(plan.fractions * gy_per_unit(model, spacing_mm))
         if settings.dose_to == "medium":
-            dose *= medium_over_water(seen, kernels_of(model), grid)
+            dose *= medium_over_water(medium, kernels_of(model), grid)
         total += dose
     return np.maximum(total, 0, out=total)
 

@@ -65,7 +65,10 @@ class Exposure:
         else:
             _release_on_cpu(*arguments)
         if self.is_fine:
-            add_transported(dose, released, cells_mm, kernels.electrons, device)
+            turning = np.zeros_like(released)
+            add_transported(dose, released, cells_mm, kernels.straight, device)
+            add_transported(turning, released, cells_mm, kernels.turning, device)
+            add_transported(dose, turning, cells_mm, kernels.turned, device)
         else:
             add_transported(dose, released, cells_mm, kernels.scatter, device, lattice.first)
         dose /= scales**2
