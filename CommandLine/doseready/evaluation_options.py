@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
+from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.plan_settings import PlanSettings
 from doseready.options import SettingsType, add_settings, settings_from
 from DoseReadyLib.errors import InputError
@@ -23,7 +24,6 @@ def evaluation_settings_from(arguments: argparse.Namespace, settings_type: type[
 
 
 def check_report_folder(arguments: argparse.Namespace, inputs: Iterable[Path | None]) -> None:
-    tables = [Path(name) for name in (arguments.calibration, arguments.goals_file) if name]
-    check_output(arguments.out, arguments.overwrite, [*inputs, *tables])
+    check_output(arguments.out, arguments.overwrite, [*inputs, *files_in(vars(arguments)).values()])
     if arguments.out.is_file():
         raise InputError(f"Output {arguments.out} is a file, and the report needs a folder. Choose another name.")

@@ -31,6 +31,7 @@ ROLES = {
     "plan": re.compile(r"(rt)?plan|r[pn](\..*)?"),
     "reference_dose": re.compile(rf"{_REFERENCE}[\W_]?dose|dose[\W_]?{_REFERENCE}"),
     "test_dose": re.compile(rf"{_TEST}[\W_]?dose|dose[\W_]?{_TEST}"),
+    "planned_dose": re.compile(r"(planned|tps|rt)[\W_]?dose|rd(\..*)?"),
     "mask": re.compile(r"mask"),
     "registration": re.compile(r"reg(istration)?|re\..*"),
     "field_of_view": re.compile(r"fov|field[\W_]?of[\W_]?view"),
@@ -83,7 +84,11 @@ def _case_in(folder: Path) -> PatientFiles | Finished | None:
 
 def paths_of(patient: PatientFiles) -> dict[str, Path]:
     paths = {role: patient.required(role) for role in ("reference", "test")}
-    paths |= {role: path for role in ROLES if (path := patient.optional(role))}
+    paths |= {role: path for role in ROLES if role != "planned_dose" and (path := patient.optional(role))}
+    if "plan" in paths and (planned := patient.every("planned_dose")):
+        # A planning system may export one file a beam, which the reader sums from their folder.
+        are_beams = len(planned) > 1 and all(path.suffix.lower() == ".dcm" for path in planned)
+        paths["planned_dose"] = planned[0].parent if are_beams else patient.required("planned_dose")
     if "reference_dose" in paths or "test_dose" in paths:
         paths |= {role: patient.required(role) for role in ("reference_dose", "test_dose")}
     return paths
@@ -110,6 +115,7 @@ def evaluate_case(
             mask=read_mask(paths["mask"]) if "mask" in paths else None,
             registration=read_registration(paths["registration"], *frames) if "registration" in paths else None,
             field_of_view=read_mask(paths["field_of_view"]) if "field_of_view" in paths else None,
+            planned_dose=read_dose(paths["planned_dose"], owner) if "planned_dose" in paths else None,
             prescription_gy=prescription_gy,
         )
         folder = write_evaluation(evaluation, Path(scratch, "evaluation")).parent

@@ -10,7 +10,7 @@ from DoseEvaluationLib.cohort_cases import Finished, evaluate_case, find_cases, 
 from DoseEvaluationLib.cohort_patients import LeftOut, Patient, patient_from
 from DoseEvaluationLib.cohort_results import Cohort
 from DoseEvaluationLib.cohort_settings import CohortSettings
-from DoseEvaluationLib.evaluation_settings import EvaluationSettings
+from DoseEvaluationLib.evaluation_settings import EvaluationSettings, files_in
 from DoseEvaluationLib.goals import goals_of
 from DoseEvaluationLib.report.cohort_report import write_cohort_report
 from DoseEvaluationLib.report.folder import RESULTS
@@ -38,9 +38,7 @@ def evaluate_cohort(
     cases = find_cases(sources)
     inputs = [case.folder for case in cases if isinstance(case, Finished)]
     inputs += [path for case in cases if isinstance(case, PatientFiles) for _, path in case.found]
-    inputs += [
-        Path(name) for name in (settings.evaluation.plan.dose.calibration, settings.evaluation.dvh.goals_file) if name
-    ]
+    inputs += files_in(settings.values()).values()
     check_output(folder, overwrite, [*sources, *inputs])
     if folder.is_file():
         raise InputError(f"Output {folder} is a file, and the report needs a folder. Choose another name.")
@@ -100,7 +98,7 @@ def _for_workers(settings: EvaluationSettings) -> EvaluationSettings:
     """A worker may run in another folder. Goals that no patient could use are refused here, once."""
     goals_of(settings.dvh)
     values = settings.values()
-    paths = {name: str(Path(values[name]).absolute()) for name in ("calibration", "goals_file") if values[name]}
+    paths = {name: str(path.absolute()) for name, path in files_in(values).items()}
     return EvaluationSettings.from_values(values | paths)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from DoseEvaluationLib.headline_figures import ORGAN_DOSES, TARGET_DOSES, headline_figures
 from DoseEvaluationLib.verdict import WHOLE
 
+RADIATIONS = {"photon": "Photons", "proton": "Protons", None: "Ready doses"}
 TARGET_CHECKS = {"d98_gy": "target_d98", "mean_gy": "target_mean", "d2_gy": "target_d2"}
 
 
@@ -36,6 +37,10 @@ class Patient:
     doses: tuple[PairedDose, ...]
     checksums: dict[str, str]
     settings: dict[str, Any]
+    radiation: str
+    """"Photons", "Protons" or "Ready doses". Doses are pooled only within one of these."""
+    calculation: str
+    """The engine, machine and curve, in a sentence."""
     report: str = ""
     """The patient's own report, relative to the cohort's folder; none for an evaluation that was finished before."""
 
@@ -80,5 +85,7 @@ def patient_from(results: Mapping[str, Any], number: int, name: str, report: str
         doses=tuple(doses),
         checksums={record["role"]: record["sha256"] for record in results["inputs"]},
         settings=dict(results["settings"]),
+        radiation=RADIATIONS[results.get("radiation", results["plan"] and "proton")],
+        calculation=(results.get("calculation") or {}).get("statement", ""),
         report=report,
     )

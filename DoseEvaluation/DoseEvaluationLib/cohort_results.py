@@ -17,7 +17,7 @@ FEWEST_TO_PASS = 3
 FEW_PATIENTS = 10
 MAE, ME = IMAGE_FIGURES["mae_hu"], IMAGE_FIGURES["me_hu"]
 DOSE_ERROR, ABSOLUTE_DOSE_ERROR = "Target Dmean difference (%)", "Target |Dmean difference| (%)"
-_OF_EACH_PATIENT = {"target", "gantry_angles_deg", "prescription_gy", "fractions", "dose_device"}
+_OF_EACH_PATIENT = {"target", "gantry_angles_deg", "prescription_gy", "fractions", "dose_device", "modality"}
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,17 @@ class DoseStatistics:
     doses: tuple[PairedDose, ...]
     spread: Spread
     agreement: Agreement
+    group: str
+    """What stands before its name in a cohort of several radiations, such as "Photons: "."""
+
+    @property
+    def name(self) -> str:
+        return self.group + self.doses[0].name
 
     def summary(self) -> dict[str, Any]:
         first, count = self.doses[0], len(self.doses)
         return {
-            "quantity": first.name,
+            "quantity": self.name,
             "is_target": not first.organ,
             "reference_mean_gy": sum(dose.reference_gy for dose in self.doses) / count,
             "test_mean_gy": sum(dose.test_gy for dose in self.doses) / count,
@@ -50,22 +56,36 @@ class Relation:
 
 @dataclass(frozen=True)
 class Cohort:
-    """Differences are test minus reference."""
+    """Differences are test minus reference. An error of the CT does far more to protons than to photons, so whatever
+    rests on dose is taken for each radiation apart.
+    """
 
     patients: tuple[Patient, ...]
     left_out: tuple[LeftOut, ...]
     tolerance_percent: float
 
     @cached_property
+    def groups(self) -> dict[str, list[Patient]]:
+        """The patients of each radiation, by what stands before their figures' names: nothing, if all are alike."""
+        radiations = sorted({patient.radiation for patient in self.patients})
+        return {
+            f"{name}: " if len(radiations) > 1 else "": [one for one in self.patients if one.radiation == name]
+            for name in radiations
+        }
+
+    @cached_property
     def doses(self) -> list[DoseStatistics]:
         """The target's figures, and then those of each organ that two patients or more have under one name."""
-        groups: dict[tuple[str, str], list[PairedDose]] = {("", figure): [] for figure in TARGET_DOSES.values()}
-        for patient in self.patients:
-            for key, dose in {(dose.organ.casefold(), dose.figure): dose for dose in patient.doses}.items():
-                groups.setdefault(key, []).append(dose)
+        pooled: dict[tuple[str, str, str], list[PairedDose]] = {
+            (group, "", figure): [] for group in self.groups for figure in TARGET_DOSES.values()
+        }
+        for group, patients in self.groups.items():
+            for patient in patients:
+                for key, dose in {(group, dose.organ.casefold(), dose.figure): dose for dose in patient.doses}.items():
+                    pooled.setdefault(key, []).append(dose)
         return [
-            DoseStatistics(tuple(doses), spread_of(percents), agreement_of(percents, self.tolerance_percent))
-            for (organ, _), doses in groups.items()
+            DoseStatistics(tuple(doses), spread_of(percents), agreement_of(percents, self.tolerance_percent), group)
+            for (group, organ, _), doses in pooled.items()
             if len(percents := [dose.percent for dose in doses]) >= (2 if organ else 1)
         ]
 
@@ -76,19 +96,21 @@ class Cohort:
     @cached_property
     def figures(self) -> dict[str, list[float]]:
         values = defaultdict(list)
-        for patient in self.patients:
-            for name, value in patient.figures.items():
-                values[name].append(value)
+        for group, patients in self.groups.items():
+            for patient in patients:
+                for name, value in patient.figures.items():
+                    values[name if name in IMAGE_FIGURES.values() else group + name].append(value)
         return dict(values)
 
     @cached_property
     def relations(self) -> list[Relation]:
-        rows = [patient.figures | _dose_errors(patient) for patient in self.patients]
-        gammas = [name for name in self.figures if name.startswith("Gamma")]
         relations = []
-        for x, y in [(ME, DOSE_ERROR), *((MAE, name) for name in [ABSOLUTE_DOSE_ERROR, *gammas[:1], RANGE])]:
-            if points := tuple((row[x], row[y]) for row in rows if x in row and y in row):
-                relations.append(Relation(x, y, points, correlation_of(*zip(*points, strict=True))))
+        for group, patients in self.groups.items():
+            rows = [patient.figures | _dose_errors(patient) for patient in patients]
+            gammas = [name for row in rows for name in row if name.startswith("Gamma")]
+            for x, y in [(ME, DOSE_ERROR), *((MAE, name) for name in [ABSOLUTE_DOSE_ERROR, *gammas[:1], RANGE])]:
+                if points := tuple((row[x], row[y]) for row in rows if x in row and y in row):
+                    relations.append(Relation(x, group + y, points, correlation_of(*zip(*points, strict=True))))
         return relations
 
     @property
@@ -97,7 +119,7 @@ class Cohort:
         outcomes = [statistics.agreement.limits_within_margin for statistics in self.target_doses]
         if False in outcomes:
             return False
-        return True if outcomes == [True] * len(TARGET_DOSES) else None
+        return True if outcomes == [True] * len(TARGET_DOSES) * len(self.groups) else None
 
     @property
     def verdict(self) -> Verdict:
@@ -107,30 +129,42 @@ class Cohort:
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        broken = [s.doses[0].figure for s in self.target_doses if s.agreement.limits_within_margin is False]
+        broken = [
+            s.doses[0].figure + (f" with {s.group.rstrip(': ').lower()}" if s.group else "")
+            for s in self.target_doses
+            if s.agreement.limits_within_margin is False
+        ]
         rule, limit = "the mean ± 1.96 SD of the differences", f"±{self.tolerance_percent:g}%"
         first = {
             True: f"The acceptance rule is met: {rule} lies within {limit} for the target's D98, Dmean and D2.",
             False: f"The acceptance rule is not met: {rule} goes beyond {limit} for the target's {', '.join(broken)}.",
-            None: "The acceptance rule cannot be applied: it needs the target's doses in two patients or more.",
+            None: f"The acceptance rule cannot be applied: it needs the target's doses in two patients{self._of_each}.",
         }[self.rule_is_met]
         return first, *self._reservations
 
     @property
+    def _of_each(self) -> str:
+        return " of each radiation" if len(self.groups) > 1 else ""
+
+    @property
     def _reservations(self) -> list[str]:
         count, verdicts = len(self.patients), Counter(patient.verdict for patient in self.patients)
+        fewest = min(map(len, self.groups.values()))
         sentences = {
             f"Left out: {len(self.left_out)} of {count + len(self.left_out)} patients.": self.left_out,
             f"Failed on their own: {verdicts['fail']} of {count} patients.": verdicts["fail"],
             f"Inconclusive on their own: {verdicts['inconclusive']} of {count} patients.": verdicts["inconclusive"],
-            f"A cohort needs {FEWEST_TO_PASS} patients to pass.": count < FEWEST_TO_PASS,
+            f"A cohort needs {FEWEST_TO_PASS} patients{self._of_each} to pass.": fewest < FEWEST_TO_PASS,
         }
         return [sentence for sentence, applies in sentences.items() if applies]
 
     @property
     def notes(self) -> tuple[str, ...]:
         notes, count = [], len(self.patients)
-        if count < FEW_PATIENTS:
+        if len(self.groups) > 1:
+            counts = "; ".join(f"{group}{len(patients)}" for group, patients in self.groups.items()).lower()
+            notes.append(f"The cohort is mixed ({counts}). Only the image figures are pooled over all patients.")
+        if min(map(len, self.groups.values())) < FEW_PATIENTS:
             notes.append(f"With fewer than {FEW_PATIENTS} patients the SD, and so the rule, is uncertain.")
         if len({patient.checksums.get("Reference CT") for patient in self.patients}) < count:
             notes.append("Some patients share a reference CT. The statistics take them as independent.")
@@ -163,7 +197,7 @@ class Cohort:
             if spread.sd is not None:
                 cells = [f"{spread.sd:.2f}", f"{agreement.lower_limit:+z.2f} to {agreement.upper_limit:+z.2f}"]
             count = f"{agreement.within_margin} of {spread.n}"
-            rows.append([statistics.doses[0].name, f"{spread.mean:+z.2f}", *cells, count])
+            rows.append([statistics.name, f"{spread.mean:+z.2f}", *cells, count])
         return rows
 
     def summary(self) -> dict[str, Any]:
@@ -172,6 +206,7 @@ class Cohort:
             "verdict": str(self.verdict),
             "reasons": list(self.reasons),
             "notes": list(self.notes),
+            "calculations": dict(Counter(patient.calculation for patient in self.patients if patient.calculation)),
             "rule_is_met": self.rule_is_met,
             "tolerance_percent": self.tolerance_percent,
             "doses": [statistics.summary() for statistics in self.doses],

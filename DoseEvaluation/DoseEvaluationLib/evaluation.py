@@ -3,25 +3,27 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import SimpleITK as sitk
 
 from DoseEvaluationLib import verdict
+from DoseEvaluationLib.ct_scale import scaled_alike
 from DoseEvaluationLib.dose_comparison import compare_doses
 from DoseEvaluationLib.dose_pair import calculated_doses, ready_doses
-from DoseEvaluationLib.engines.calibration import GENERIC
-from DoseEvaluationLib.engines.calibration_tables import read_calibration
+from DoseEvaluationLib.engines.calibration import Calibration
+from DoseEvaluationLib.evaluation_bands import bands_on_both
 from DoseEvaluationLib.evaluation_inputs import STRUCTURES, TEST_DOSE, Inputs
 from DoseEvaluationLib.evaluation_results import Evaluation, Target
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.filled_path import matched_percent
+from DoseEvaluationLib.filled_path import target_percent
 from DoseEvaluationLib.image_metrics import compare_images
 from DoseEvaluationLib.image_results import ImageComparison
 from DoseEvaluationLib.image_settings import ImageSettings
-from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.like_for_like import make_alike
+from DoseEvaluationLib.noise_floor import noise_floor
 from DoseEvaluationLib.placement import Placement, carried_dose, carried_structures
+from DoseEvaluationLib.plans import Plan
+from DoseEvaluationLib.reproduction import reproduce
 from DoseEvaluationLib.shared_anatomy import SharedAnatomy
 from DoseEvaluationLib.solids import solid_of
 from DoseEvaluationLib.targets import covered_share, find_target, high_dose_target, with_target
@@ -45,78 +47,99 @@ def evaluate(
     test: sitk.Image,
     settings: EvaluationSettings,
     *,
-    plan: IonPlan | None = None,
+    plan: Plan | None = None,
     doses: tuple[sitk.Image, sitk.Image] | None = None,
     structures: StructureSet | None = None,
     mask: sitk.Image | None = None,
     registration: Registration | None = None,
     field_of_view: sitk.Image | None = None,
+    planned_dose: sitk.Image | None = None,
     prescription_gy: float | None = None,
 ) -> Evaluation:
     """`doses` are one plan's, on the reference and on the test CT. With neither them nor a plan, a plan is made.
 
     `mask` is where the image metrics are taken, by default the reference's body. It has no bearing on the verdict.
     `field_of_view` marks where the test CT has data; by default that is found in the CT.
+    `planned_dose` is the planning system's for `plan` on the reference CT. It has no bearing on the verdict.
     `prescription_gy` serves ready doses, and a plan that states none.
     """
-    given = Inputs(reference, test, plan, doses, structures, mask, registration, field_of_view)
+    given = Inputs(reference, test, plan, doses, structures, mask, registration, field_of_view, planned_dose)
     given.require_usable(settings)
     target = find_target(structures, settings.plan.target, plan.target_name if plan else "")
     prescription_gy = given.checked_prescription_gy(settings, prescription_gy)
     moving, plan_is_ours = given.moving_with_test(settings.alike), not (plan or doses)
 
     with progress.stage("Making the CTs comparable", 0.0, 0.09):
+        cts = scaled_alike(reference, test, settings, has_doses=bool(doses))
         # A fill could not change doses that are already calculated.
         alike_settings = replace(settings.alike, fill=settings.alike.fill and not doses)
-        alike = make_alike(reference, test, alike_settings, registration, field_of_view)
+        alike = make_alike(cts.reference, cts.test, alike_settings, registration, field_of_view)
         anatomy = alike.anatomy
     with progress.stage("Locating the target", 0.09, 0.1):
         if structures and STRUCTURES in moving:
             structures, target = _carried(structures, target, alike.placement, reference)
         target_in_cts = covered_share(target.structure, anatomy.reference, anatomy.unseen) if target else 1.0
     with progress.stage("Comparing the images", 0.1, 0.15):
-        table = "" if doses else settings.plan.dose.calibration
-        images = _compare_images(
-            anatomy, settings.images, table, mask, target if target_in_cts >= verdict.WHOLE else None
-        )
+        whole_target = target if target_in_cts >= verdict.WHOLE else None
+        images = _compare_images(anatomy, settings.images, cts.calibration, mask, whole_target)
+    planned, calculated = (0.3, 0.4) if settings.robustness_bands else (0.5, 0.82)
     if plan_is_ours:
-        with progress.stage("Making a test plan", 0.15, 0.6), _explaining_the_cut(anatomy):
-            plan, target = trial_plan(anatomy, target, settings.plan)
+        with progress.stage("Making a test plan", 0.15, planned), _explaining_the_cut(anatomy):
+            plan, target = trial_plan(anatomy, target, settings.plan, structures)
             target_in_cts = 1.0 if target.is_ours else target_in_cts
-    with progress.stage("Calculating dose", 0.6 if plan_is_ours else 0.15, 0.85), _explaining_the_cut(anatomy):
+    with progress.stage("Calculating dose", planned if plan_is_ours else 0.15, calculated):
         if doses:
             test_dose = carried_dose(doses[1], alike.placement, doses[0]) if TEST_DOSE in moving else doses[1]
             pair = ready_doses(doses[0], test_dose, settings.gamma.physical_dose_rbe)
         else:
             assert plan
             beams_are_ours = plan_is_ours and not settings.plan.gantry_angles_deg
-            with_bone_probe = {"auto": beams_are_ours, "on": True, "off": False}[settings.tolerances.bone_probe]
-            pair = calculated_doses(plan, anatomy, settings.plan.dose, with_bone_probe)
+            with_probe = {"auto": beams_are_ours, "on": True, "off": False}[settings.tolerances.bone_probe]
+            aim = target.structure if target else None
+            with _explaining_the_cut(anatomy):
+                pair = calculated_doses(plan, anatomy, structures, aim, settings.plan.dose, with_probe)
     structures, target = with_target(structures, target or high_dose_target(pair.reference, anatomy.reference_body))
-    with progress.stage("Comparing the doses", 0.85, 1.0):
+    name, bands, noise, reproduction = target.structure.name, {}, None, None
+    if settings.robustness_bands:
+        assert plan and pair.record
+        with progress.stage("Robustness", calculated, 0.82):
+            bands = bands_on_both(plan, anatomy, structures, name, settings, pair.record, prescription_gy)
+    with progress.stage("Comparing the doses", 0.82, 0.92):
         dose = compare_doses(
             pair.reference,
             pair.test,
             structures,
             settings.dvh,
             replace(settings.gamma, physical_dose_rbe=None),
-            target=target.structure.name,
+            target=name,
             prescription_gy=prescription_gy,
             isocentre_mm=plan.beams[0].geometry.isocentre_mm if plan else None,
             body=image_like(mask_of(anatomy.reference_body) & ~anatomy.filled, anatomy.reference),
         )
+    with progress.stage("Noise floor", 0.92, 0.96):
+        if pair.halves and pair.record:
+            percent = pair.record.uncertainty_percent or 0.0
+            noise = noise_floor(pair.halves, percent, pair.reference, dose, structures, settings, name)
+    with progress.stage("Comparing with the planning system", 0.96, 1.0):
+        if planned_dose is not None:
+            reproduction = reproduce(planned_dose, pair.reference, structures, anatomy.reference_body)
 
-    checks, inputs = verdict.all_checks(pair, dose, target, target_in_cts, settings.tolerances), given.records()
-    checks += verdict.matched_target_checks(matched_percent(target.structure, anatomy), settings.tolerances)
+    checks, inputs = verdict.all_checks(pair, dose, target, target_in_cts, noise, settings.tolerances), given.records()
+    matched, overridden = (
+        target_percent(target.structure, where, anatomy.reference)
+        for where in (anatomy.filled & ~anatomy.unseen, pair.overridden)
+    )
+    checks += tuple(verdict.replaced_target_checks(matched, overridden, settings.tolerances))
     notes = [
         *given.notes(),
         *(note for note in pair.notes if not any(note in known.notes for known in given.provenances.values())),
-        *([] if any(check.key == "range" for check in checks) else [NO_RANGE]),
+        *([NO_RANGE] if doses and not any(check.key == "range" for check in checks) else []),
         *alike.record.notes,
         *(note for role, note in CARRIED.items() if role in moving),
         *anatomy.notes,
         *images.notes,
         *dose.notes,
+        *(reproduction.notes if reproduction else ()),
     ]
     return Evaluation(
         checks=checks,
@@ -126,6 +149,7 @@ def evaluate(
         structures=structures,
         reference=anatomy.reference,
         test=anatomy.test,
+        test_medium=pair.test_medium,
         ct_difference=_difference(anatomy),
         covered_fraction=anatomy.covered_fraction,
         like_for_like=alike.record,
@@ -135,7 +159,12 @@ def evaluate(
         reference_dose=pair.reference,
         test_dose=pair.test,
         dose=dose,
+        dose_record=pair.record and cts.naming_the_curve(pair.record),
         ranges=pair.ranges,
+        photon_paths=pair.photon_paths,
+        noise=noise,
+        reproduction=reproduction,
+        bands=bands,
         inputs=inputs,
         settings=settings,
     )
@@ -149,7 +178,11 @@ def _carried(
 
 
 def _compare_images(
-    anatomy: SharedAnatomy, images: ImageSettings, table: str, mask: sitk.Image | None, target: Target | None
+    anatomy: SharedAnatomy,
+    images: ImageSettings,
+    calibration: Calibration,
+    mask: sitk.Image | None,
+    target: Target | None,
 ) -> ImageComparison:
     if target and not images.profile_point_mm:
         images = replace(images, profile_point_mm=solid_of(target.structure).centre_mm())
@@ -159,7 +192,7 @@ def _compare_images(
         images,
         anatomy.reference_body if mask is None else mask,
         filled=image_like(anatomy.borrowed, anatomy.test) if anatomy.borrowed.any() else None,
-        calibration=read_calibration(Path(table)) if table else GENERIC,
+        calibration=calibration,
     )
 
 

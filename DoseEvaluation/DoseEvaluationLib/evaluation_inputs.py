@@ -9,7 +9,8 @@ from DoseEvaluationLib.evaluation_results import InputRecord
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings, LikeForLikeSettings
 from DoseEvaluationLib.goals import require_checkable
 from DoseEvaluationLib.input_records import image_record, plan_record, registration_record, structures_record
-from DoseEvaluationLib.ion_plan import IonPlan
+from DoseEvaluationLib.plan_summary import radiation_of
+from DoseEvaluationLib.plans import Plan
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import frames_differ, is_known_frame, require_same_frame
 from DoseReadyLib.provenance import Provenance, named, provenance_of
@@ -17,6 +18,7 @@ from DoseReadyLib.registration.stored import Registration
 from DoseReadyLib.structures import StructureSet
 
 REFERENCE, TEST, TEST_DOSE, STRUCTURES, FIELD = "Reference CT", "Test CT", "Test dose", "Structures", "Field of view"
+PLANNED = "Planning system's dose"
 ALIGN_FIRST = (
     "Here, give their DICOM registration with --registration, or pass --align rigid. "
     "For a synthetic CT, `doseready align MR CT --out aligned` makes a reference on the MR's grid."
@@ -27,19 +29,20 @@ ALIGN_FIRST = (
 class Inputs:
     reference: sitk.Image
     test: sitk.Image
-    plan: IonPlan | None
+    plan: Plan | None
     doses: tuple[sitk.Image, sitk.Image] | None
     structures: StructureSet | None
     mask: sitk.Image | None
     registration: Registration | None
     field_of_view: sitk.Image | None
+    planned_dose: sitk.Image | None
 
     @property
     def images(self) -> dict[str, sitk.Image]:
         images = {REFERENCE: self.reference, TEST: self.test}
         images |= {"Reference dose": self.doses[0], TEST_DOSE: self.doses[1]} if self.doses else {}
-        masks = {"Mask": self.mask, FIELD: self.field_of_view}
-        return images | {role: mask for role, mask in masks.items() if mask is not None}
+        others = {PLANNED: self.planned_dose, "Mask": self.mask, FIELD: self.field_of_view}
+        return images | {role: image for role, image in others.items() if image is not None}
 
     @property
     def provenances(self) -> dict[str, Provenance]:
@@ -51,10 +54,7 @@ class Inputs:
         alike = settings.alike
         if self.plan and self.doses:
             raise InputError("Both a plan and ready doses were given. Give one or the other.")
-        if self.doses and settings.tolerances.bone_probe == "on":
-            raise InputError(
-                "The bone probe needs a plan. Give the plan instead of the doses, or leave out --bone-probe."
-            )
+        self._require_plan_for_options(settings)
         if self.doses and (alike.match_outline or alike.match_gas):
             raise InputError(
                 "Matching the outline or gas changes the test CT, which cannot change ready doses. "
@@ -68,6 +68,32 @@ class Inputs:
                 f"The {named(self.images[partial], _in_sentence(partial))} lacks beams of its plan, so it carries no "
                 "verdict. Give the folder that holds every beam's dose."
             )
+        if assumed := next((role for role, given in self.provenances.items() if given.has_assumed_densities), ""):
+            raise InputError(
+                f"The {named(self.images[assumed], _in_sentence(assumed))} was made from contours, not from a CT, so "
+                "it carries no verdict. Give the plan, or doses that were calculated on the two CTs."
+            )
+
+    def _require_plan_for_options(self, settings: EvaluationSettings) -> None:
+        if settings.tolerances.bone_probe == "on":
+            if self.doses:
+                raise InputError(
+                    "The bone probe needs a plan. Give the plan instead of the doses, or leave out --bone-probe."
+                )
+            if (radiation_of(self.plan) if self.plan else settings.plan.modality) == "photon":
+                raise InputError("The bone probe measures range, which photons do not have. Leave out --bone-probe.")
+        if self.doses and settings.robustness_bands:
+            raise InputError("Robustness needs a plan. Give it instead of the doses, or leave out --robustness-bands.")
+        if self.doses and settings.plan.dose.overrides:
+            raise InputError("An override cannot change ready doses. Give the plan instead, or leave out --override.")
+        if self.planned_dose is None:
+            return
+        dose = named(self.planned_dose, _in_sentence(PLANNED))
+        if not self.plan:
+            raise InputError(f"The {dose} can only be set beside our dose of the same plan. Give that with --plan.")
+        uids = provenance_of(self.planned_dose).plan_uid, self.plan.provenance.plan_uid
+        if all(uids) and uids[0] != uids[1]:
+            raise InputError(f"The {dose} belongs to another plan than the {self.plan.named}. Give that plan's dose.")
 
     def checked_prescription_gy(self, settings: EvaluationSettings, stated_gy: float | None) -> float | None:
         """Also refuses, before any long calculation, goals and gamma settings that could not be applied."""
@@ -133,7 +159,7 @@ def structures_owner(
     reference: sitk.Image,
     test: sitk.Image,
     settings: LikeForLikeSettings,
-    plan: IonPlan | None,
+    plan: Plan | None,
     doses: tuple[sitk.Image, sitk.Image] | None,
 ) -> Provenance:
     """The input whose references tell which of a folder's structure sets is meant."""

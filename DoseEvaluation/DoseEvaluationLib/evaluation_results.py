@@ -3,18 +3,34 @@
 import dataclasses
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import SimpleITK as sitk
 
+from DoseEvaluationLib.dose_record import ENGINE_WORDS, DoseRecord
 from DoseEvaluationLib.dose_results import DoseComparison
-from DoseEvaluationLib.evaluation_settings import EvaluationSettings
+from DoseEvaluationLib.engines.medium import Medium
+from DoseEvaluationLib.evaluation_settings import (
+    FILE_SETTINGS,
+    OF_MONTE_CARLO,
+    OF_PHOTONS,
+    OF_PROTONS,
+    EvaluationSettings,
+)
 from DoseEvaluationLib.image_results import ImageComparison
-from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.metric_results import Dvh, GammaResult
+from DoseEvaluationLib.noise_floor import NoiseFloor
+from DoseEvaluationLib.photon_paths import PhotonPaths
+from DoseEvaluationLib.plan_summary import plan_summary
+from DoseEvaluationLib.plans import Plan
 from DoseEvaluationLib.range_comparison import RangeComparison
+from DoseEvaluationLib.reproduction import Reproduction
 from DoseReadyLib import __version__
+from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.structures import Structure, StructureSet
+
+if TYPE_CHECKING:
+    from DoseEvaluationLib.robustness import DvhBands
 
 
 class Verdict(StrEnum):
@@ -36,6 +52,9 @@ class Check:
     """How the value must stand to the limit: "within" (either sign), "at most" or "at least"."""
     outcome: Verdict
     detail: str = ""
+    noise_floor: float | None = None
+    """Of Monte Carlo, in the check's unit."""
+    is_below_noise: bool = False
 
     @property
     def measured(self) -> str:
@@ -109,18 +128,27 @@ class Evaluation:
     reference: sitk.Image
     test: sitk.Image
     """Both CTs as they were judged: on one grid, each without its couch, the test CT aligned, filled and matched."""
+    test_medium: Medium | None
+    """The test CT as the engine saw it; None for ready doses."""
     ct_difference: sitk.Image
     covered_fraction: float
     """The share of the reference CT's body for which the test CT has data."""
     like_for_like: LikeForLike
     images: ImageComparison
-    plan: IonPlan | None
+    plan: Plan | None
     """None where ready doses were given."""
     plan_is_ours: bool
     reference_dose: sitk.Image
     test_dose: sitk.Image
     dose: DoseComparison
+    dose_record: DoseRecord | None
     ranges: RangeComparison | None
+    photon_paths: PhotonPaths | None
+    noise: NoiseFloor | None
+    reproduction: Reproduction | None
+    """Of the planning system's dose, if that was given."""
+    bands: "dict[str, DvhBands]"
+    """On the "reference" and on the "test" CT, if they were asked for."""
     inputs: tuple[InputRecord, ...]
     settings: EvaluationSettings
 
@@ -157,8 +185,16 @@ class Evaluation:
         sentences += [f"Could not be decided: {'; '.join(undecided)}."] if undecided else []
         return (*(sentences or ["Every check is within its tolerance."]), *self.reservations)
 
+    @property
+    def basis(self) -> tuple[str, ...]:
+        """What stands beside the verdict: how dose was calculated, and how well that matches the planning system."""
+        sentences = [_statement(self.dose_record)] if self.dose_record else []
+        return (*sentences, *([self.reproduction.headline] if self.reproduction else []))
+
     def summary(self) -> dict[str, Any]:
         """Every figure, fit for JSON. It holds no file path and nothing that identifies the patient."""
+        record, doses = self.dose_record, self.dose.summary()
+        is_weighted = provenance_of(self.reference_dose).dose_type == "EFFECTIVE"
         return {
             "verdict": str(self.verdict),
             "reasons": list(self.reasons),
@@ -173,8 +209,14 @@ class Evaluation:
             "like_for_like": {"steps": [dataclasses.asdict(step) for step in self.like_for_like.steps]},
             "images": self.images.summary(),
             "image_details": self.images.details(),
-            "plan": self._plan_summary(),
-            **self.dose.summary(),
+            "radiation": record.radiation if record else "proton" if is_weighted else None,
+            "plan": self.plan and {"is_ours": self.plan_is_ours} | plan_summary(self.plan),
+            "calculation": record and record.summary() | {"statement": _statement(record)},
+            **doses,
+            "noise_floor": self.noise and self.noise.summary(doses["structures"]),
+            "planning_system": self.reproduction and self.reproduction.summary(),
+            "robustness": {side: bands.summary() for side, bands in self.bands.items()} or None,
+            "photon_paths": self.photon_paths and self.photon_paths.summary(),
             "range": self.ranges.summary() if self.ranges else None,
             "inputs": [dataclasses.asdict(record) for record in self.inputs],
             "settings": self._settings_used(),
@@ -182,31 +224,22 @@ class Evaluation:
         }
 
     def _settings_used(self) -> dict[str, Any]:
-        """A prescription or a dose grid that played no part would mislead a reader."""
-        values = self.settings.values()
-        values["calibration"] = "the user's table" if values["calibration"] else "generic"
-        values["goals_file"] = "the user's file" if values["goals_file"] else ""
-        of_engine, of_planner = set(self.settings.plan.dose.values()), set(self.settings.plan.values()) - {"target"}
-        unused = set() if self.plan_is_ours else of_planner - of_engine if self.plan else of_planner
+        """A setting that played no part would mislead a reader, and a path could name the patient."""
+        values, record, plan = self.settings.values(), self.dose_record, self.settings.plan
+        values |= {name: given if values[name] else empty for name, (given, empty) in FILE_SETTINGS.items()}
+        of_engine, of_planner = set(plan.dose.values()), set(plan.values()) - {"target"}
+        unused = {"ct_values"} | (set() if self.plan_is_ours else of_planner - of_engine if self.plan else of_planner)
+        if record:
+            unused |= OF_PROTONS if record.radiation == "photon" else OF_PHOTONS
+            unused |= set() if self.noise else OF_MONTE_CARLO
+        unused -= set(plan.errors.values()) if self.bands else set()
         return {name: value for name, value in values.items() if name not in unused}
 
-    def _plan_summary(self) -> dict[str, Any] | None:
-        if self.plan is None:
-            return None
-        return {
-            "is_ours": self.plan_is_ours,
-            "prescription_gy": self.plan.prescription_gy,
-            "fractions": self.plan.fractions,
-            "beams": [
-                {
-                    "name": beam.name,
-                    "gantry_deg": beam.geometry.gantry_deg,
-                    "couch_deg": beam.geometry.couch_deg,
-                    "layers": len(beam.layers),
-                    "spots": beam.spot_count,
-                    "lowest_energy_mev": min(layer.energy_mev for layer in beam.layers),
-                    "highest_energy_mev": max(layer.energy_mev for layer in beam.layers),
-                }
-                for beam in self.plan.beams
-            ],
-        }
+
+def _statement(record: DoseRecord) -> str:
+    machine = "a generic machine" if record.is_generic_machine else f'the machine "{record.machine}"'
+    quantity = "stopping power" if record.radiation == "proton" else "electron density"
+    return (
+        f"{record.radiation.capitalize()} dose to {record.dose_to}, by {ENGINE_WORDS[record.engine]} on {machine}, "
+        f"with {quantity} from {record.curve}."
+    )

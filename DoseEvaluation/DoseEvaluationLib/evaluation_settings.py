@@ -1,11 +1,34 @@
 """Settings of an evaluation: the verdict's tolerances, and those of every calculation behind it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from DoseEvaluationLib.image_settings import ImageSettings
 from DoseEvaluationLib.metric_settings import DvhSettings, GammaSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
+from DoseReadyLib.errors import InputError
 from DoseReadyLib.settings import Settings, setting
+
+FILE_SETTINGS = {
+    "calibration": ("the user's table", "generic"),
+    "density_calibration": ("the user's table", "generic"),
+    "machine": ("the user's file", "generic"),
+    "goals_file": ("the user's file", ""),
+    "objectives_file": ("the user's file", ""),
+}
+"""The settings that hold a path, and what a report says instead where one is given, and where none is."""
+OF_MONTE_CARLO = {"uncertainty_percent", "dose_seed"}
+OF_PHOTONS = {"energy_mv", "flattening_free"}
+OF_PROTONS = {
+    *("proton_engine", "protons_per_mu", "range_tolerance_mm", "range_tolerance_percent", "range_required"),
+    *("bone_probe", "robust", "optimise_beams", "itv_override", "range_shifter", "least_spot_protons"),
+}
+
+
+def files_in(values: Mapping[str, Any]) -> dict[str, Path]:
+    return {name: Path(values[name]) for name in FILE_SETTINGS if values.get(name)}
 
 
 @dataclass(frozen=True)
@@ -30,12 +53,12 @@ class Tolerances(Settings):
     )
     bone_probe: str = setting(
         "auto",
-        "Also judge range behind bone that the beams may miss. auto: only where DoseReady chooses the beams.",
+        "Also judge proton range behind bone that the beams may miss. auto: only where DoseReady chooses the beams.",
         choices=("auto", "on", "off"),
     )
     filled_path_percent: float = setting(
         10.0,
-        "A beam with more than this percentage of its path in tissue filled from the reference CT cannot pass.",
+        "A beam with more than this percentage of its path in filled or overridden tissue cannot pass.",
         minimum=0,
         maximum=100,
         advanced=True,
@@ -71,9 +94,25 @@ class LikeForLikeSettings(Settings):
 class EvaluationSettings(Settings):
     """`plan.target` names the target and `plan.dose` sets the dose engine, whoever made the plan."""
 
+    stopping_power_image: str = setting(
+        "auto",
+        "Which CT holds stopping power and not HU, where its file does not say so.",
+        choices=("auto", "reference", "test", "both"),
+        advanced=True,
+    )
+    robustness_bands: bool = setting(
+        False, "Also draw the plan's DVH bands under set-up and range errors on both CTs: up to 30 further doses."
+    )
     plan: PlanSettings = field(default_factory=PlanSettings)
     alike: LikeForLikeSettings = field(default_factory=LikeForLikeSettings)
     tolerances: Tolerances = field(default_factory=Tolerances)
     gamma: GammaSettings = field(default_factory=GammaSettings)
     images: ImageSettings = field(default_factory=ImageSettings)
     dvh: DvhSettings = field(default_factory=DvhSettings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.plan.dose.ct_values != "auto":
+            raise InputError(
+                "An evaluation has two CTs, which --ct-values cannot tell apart. Use --stopping-power-image instead."
+            )

@@ -11,6 +11,7 @@ IMAGE_FIGURES = {
     "bone_dice": "Bone Dice",
 }
 RANGE = "R80 shift (mm)"
+REPRODUCED = "Planning system, gamma 3%/3 mm (%)"
 TARGET_DOSES = {"d98_gy": "D98", "mean_gy": "Dmean", "d2_gy": "D2"}
 ORGAN_DOSES = {"mean_gy": "Dmean", "d2_gy": "D2"}
 
@@ -22,6 +23,13 @@ def headline_figures(results: Mapping[str, Any]) -> dict[str, float]:
         figures[f"Gamma {gamma['dose_percent']:g}%/{gamma['distance_mm']:g} mm (%)"] = gamma["pass_percent"]
     shifts_mm = [check["value"] for check in results["checks"] if check["key"] == "range"]
     figures[RANGE] = max((shift for shift in shifts_mm if shift is not None), default=None)
+    if paths := results.get("photon_paths"):
+        figures["Water depth change (mm)"] = paths["water_depth_change_mm"]
+    if floor := results.get("noise_floor"):
+        figures["Noise floor in the target (%)"] = floor["target_percent"]
+    if reproduced := results.get("planning_system"):
+        figures[REPRODUCED] = reproduced["gamma"][0]["pass_percent"]
+        figures["Planning system, output factor"] = reproduced["output_factor"]
     return {name: float(value) for name, value in figures.items() if value is not None}
 
 

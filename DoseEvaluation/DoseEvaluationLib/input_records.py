@@ -8,7 +8,8 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from DoseEvaluationLib.evaluation_results import InputRecord
-from DoseEvaluationLib.ion_plan import IonPlan
+from DoseEvaluationLib.photon_plan import PhotonBeam, PhotonPlan
+from DoseEvaluationLib.plans import Plan
 from DoseReadyLib.images import index_to_patient, transform_points
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.registration.stored import Registration
@@ -24,6 +25,7 @@ def image_record(role: str, image: sitk.Image) -> InputRecord:
         + " mm",
         "first voxel at (" + ", ".join(f"{x:z.1f}" for x in image.GetOrigin()) + ") mm",
         provenance.synthetic_method and f"synthetic, by the method {provenance.synthetic_method}",
+        "stopping power" if provenance.is_stopping_power else "",
         {"PHYSICAL": "physical dose", "EFFECTIVE": "RBE-weighted dose"}.get(provenance.dose_type, ""),
     ]
     return InputRecord(role, "; ".join(filter(None, facts)), _checksum(_arrays_of(image)))
@@ -38,12 +40,18 @@ def structures_record(structures: StructureSet) -> InputRecord:
     return InputRecord("Structures", _counted(len(structures.structures), "structure"), _checksum(arrays))
 
 
-def plan_record(plan: IonPlan) -> InputRecord:
+def plan_record(plan: Plan) -> InputRecord:
     arrays: list[ArrayLike] = [plan.fractions]
     for beam in plan.beams:
         arrays.append(beam.geometry.beam_to_patient().round(3))
-        arrays += [array for layer in beam.layers for array in (layer.energy_mev, layer.spots_mm, layer.weights)]
-    description = f"Scanned protons: {_counted(len(plan.beams), 'beam')}, {_counted(plan.fractions, 'fraction')}"
+        if isinstance(beam, PhotonBeam):
+            points, jaws = beam.control_points, (beam.jaws_x_mm, beam.jaws_y_mm)
+            arrays += [beam.energy_mv, beam.monitor_units, *vars(points).values(), *(j for j in jaws if j is not None)]
+            arrays += [layer.positions_mm for layer in beam.leaf_layers]
+        else:
+            arrays += [array for layer in beam.layers for array in (layer.energy_mev, layer.spots_mm, layer.weights)]
+    radiation = "Photons" if isinstance(plan, PhotonPlan) else "Scanned protons"
+    description = f"{radiation}: {_counted(len(plan.beams), 'beam')}, {_counted(plan.fractions, 'fraction')}"
     return InputRecord("Plan", description, _checksum(arrays))
 
 

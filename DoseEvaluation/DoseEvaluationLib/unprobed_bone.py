@@ -15,7 +15,14 @@ BONE_UNSEEN = "All bone that a beam could reach was taken from the reference, so
 
 
 def missing_bone(reference: Medium, test: Medium, borrowed: BoolArray) -> str:
-    """A sentence if the test CT's bone, near the reference's, adds under half as much stopping power."""
+    """A sentence if the test CT lacks the reference's bone."""
+    if not (lacking := lacking_bone(reference, test, borrowed)):
+        return ""
+    return f"{lacking}, which is too thin or too hard to reach for its effect on range to be measured."
+
+
+def lacking_bone(reference: Medium, test: Medium, borrowed: BoolArray) -> str:
+    """A clause if the test CT's bone, near the reference's, adds under half as much stopping power."""
     bone, grid = reference.bone & ~borrowed, reference.stopping_power
     if (volume_cc := np.count_nonzero(bone) * voxel_volume_cc(grid)) < LEAST_BONE_CC:
         return ""
@@ -26,7 +33,4 @@ def missing_bone(reference: Medium, test: Medium, borrowed: BoolArray) -> str:
     )
     if found >= LEAST_SHARE * true:
         return ""
-    return (
-        f"The test CT shows {found / true:.0%} of the reference's {volume_cc:.0f} cc of bone, which is too thin or "
-        "too hard to reach for its effect on range to be measured."
-    )
+    return f"The test CT shows {found / true:.0%} of the reference's {volume_cc:.0f} cc of bone"

@@ -1,6 +1,7 @@
 """Measured figures held against their tolerances. A check on incomplete evidence can fail, but never pass."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from DoseEvaluationLib import bone_probe
 from DoseEvaluationLib.dose_pair import DosePair
@@ -8,6 +9,7 @@ from DoseEvaluationLib.dose_results import DoseComparison
 from DoseEvaluationLib.evaluation_results import Check, InputRecord, Target, Verdict
 from DoseEvaluationLib.evaluation_settings import Tolerances
 from DoseEvaluationLib.metric_results import Dvh, GammaResult, percent_text
+from DoseEvaluationLib.noise_floor import NoiseFloor
 from DoseEvaluationLib.range_comparison import JUDGED_PERCENTILE, BeamRange, RangeComparison
 from DoseReadyLib.images import values_of
 from DoseReadyLib.provenance import provenance_of
@@ -19,6 +21,8 @@ LEAST_TARGET_DOSE = 0.3
 """A target with a mean dose under this share of the maximum is not what the plan treats."""
 MOST_UNSTOPPED_PERCENT = 75.0
 """Rays that leave the body have no R80. Beyond this share, the rest do not stand for the beam."""
+MOST_NOISE_IN_CRITERION = 0.55
+"""A voxel's noise may be about half of gamma's dose criterion."""
 ROUNDING = 1e-4
 """Single precision must not decide a value that lies exactly on its tolerance."""
 RANGE_NEEDS_PLAN = "Range needs the plan. Give it instead of the doses, or pass --no-range-required."
@@ -26,17 +30,29 @@ SAME_DOSE_TWICE = "The two doses are identical although the CTs differ. Check th
 
 
 def all_checks(
-    pair: DosePair, dose: DoseComparison, target: Target, target_in_cts: float, tolerances: Tolerances
+    pair: DosePair,
+    dose: DoseComparison,
+    target: Target,
+    target_in_cts: float,
+    noise: NoiseFloor | None,
+    tolerances: Tolerances,
 ) -> tuple[Check, ...]:
     name, maximum_gy = target.structure.name, float(values_of(pair.reference).max())
     checks = target_checks(dose.reference_dvhs[name], dose.test_dvhs[name], target_in_cts, maximum_gy, tolerances)
     checks.append(gamma_check(dose.gammas[0], tolerances))
+    if noise:
+        *of_target, of_gamma = checks
+        checks = [_beside_noise(check, noise.target_percent) for check in of_target]
+        checks.append(_noisy_gamma_check(of_gamma, noise, dose.gammas[0].dose_percent))
     if pair.ranges:
         checks += range_checks(pair.ranges, tolerances)
     elif tolerances.range_required and provenance_of(pair.reference).dose_type == "EFFECTIVE":
         checks.append(unmade_range_check("R80 shift", RANGE_NEEDS_PLAN, tolerances))
     if pair.bone_doubt:
         checks.append(unmade_range_check(f"R80 shift, {bone_probe.NAME}", pair.bone_doubt, tolerances))
+    if pair.photon_paths and (percent := pair.photon_paths.whole.cut_percent):
+        detail = "Share of the rays to the treated volume that enter where an image ends, and not through the skin."
+        checks.append(_filled_check("cut_entry", "Entry through a cut", percent, detail, tolerances))
     return (*checks, *(filled_path_check(*beam, tolerances) for beam in pair.filled_percents))
 
 
@@ -104,13 +120,20 @@ def range_checks(ranges: RangeComparison, tolerances: Tolerances) -> list[Check]
 
 
 def filled_path_check(beam_name: str, percent: float, tolerances: Tolerances) -> Check:
-    detail = "Share of the protons' path in the body that lies in tissue taken from the reference CT."
+    detail = "Share of the path in the body that lies in tissue taken from the reference CT, or overridden."
     return _filled_check("filled_path", f"Filled path, {beam_name}", percent, detail, tolerances)
 
 
-def matched_target_checks(percent: float, tolerances: Tolerances) -> tuple[Check, ...]:
-    detail = "Share of the target that was taken from the reference CT to match the outline or gas."
-    return (_filled_check("matched_target", "Matched target", percent, detail, tolerances),) if percent else ()
+def replaced_target_checks(matched_percent: float, overridden_percent: float, tolerances: Tolerances) -> list[Check]:
+    matched = "was taken from the reference CT to match the outline or gas"
+    return [
+        _filled_check(key, name, percent, f"Share of the target that {how}.", tolerances)
+        for key, name, percent, how in [
+            ("matched_target", "Matched target", matched_percent, matched),
+            ("overridden_target", "Overridden target", overridden_percent, "takes its density from a structure"),
+        ]
+        if percent
+    ]
 
 
 def _filled_check(key: str, name: str, percent: float, detail: str, tolerances: Tolerances) -> Check:
@@ -134,6 +157,31 @@ def _range_check(beam: BeamRange, tolerances: Tolerances) -> Check:
     detail = f"{which}, at a range of {beam.range_mm:.0f} mm. {doubt}".strip()
     outcome = _outcome(beam.deviation_mm - limit, doubt)
     return Check("range", f"R80 shift, {beam.name}", beam.deviation_mm, limit, "mm", "at most", outcome, detail)
+
+
+def _beside_noise(check: Check, floor: float) -> Check:
+    """Noise neither passes a check nor fails it."""
+    if check.value is None:
+        return check
+    difference, allowed = (abs(x) if check.rule == "within" else 100 - x for x in (check.value, check.limit))
+    check = replace(check, noise_floor=floor, is_below_noise=difference < floor)
+    if abs(difference - allowed) < floor:
+        return _too_noisy(check, f"It lies within the noise floor, {floor:.2f}%, of the tolerance.")
+    return (
+        replace(check, detail=f"{check.detail} Below the noise floor of {floor:.2f}%.") if difference < floor else check
+    )
+
+
+def _noisy_gamma_check(check: Check, noise: NoiseFloor, criterion_percent: float) -> Check:
+    """The search finds a match among noisy neighbours, even where both doses share their noise."""
+    check = _beside_noise(check, noise.gamma_percent)
+    if check.outcome is Verdict.PASS and noise.uncertainty_percent > MOST_NOISE_IN_CRITERION * criterion_percent:
+        return _too_noisy(check, f"Noise of {noise.uncertainty_percent:.1f}% a voxel flatters gamma.")
+    return check
+
+
+def _too_noisy(check: Check, cause: str) -> Check:
+    return replace(check, outcome=Verdict.INCONCLUSIVE, detail=f"{check.detail} {cause} Lower --uncertainty.")
 
 
 def _outcome(excess: float, doubt: str) -> Verdict:

@@ -14,6 +14,7 @@ from DoseEvaluationLib.cohort_patients import patient_from
 from DoseEvaluationLib.cohort_results import Cohort
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
+from DoseEvaluationLib.report.cohort_report import write_cohort_report
 from DoseReadyLib.clusters import on_cluster
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import write_image
@@ -50,6 +51,18 @@ def test_the_rule_fails_a_wide_cohort_whose_patients_all_lie_within_the_toleranc
         ["Target Dmean", "+0.00", "1.50", "-2.94 to +2.94", "3 of 3"],
     )
     assert cohort_of(results, [-1, 0, 1]).verdict == "pass"
+
+
+def test_photons_that_agree_do_not_dilute_protons_that_do_not(results, tmp_path):
+    percents = {"photon": np.linspace(-0.1, 0.1, 12), "proton": [-1.5, 0.01, 1.5]}
+    each = [differing_by(results, float(p)) | {"radiation": name} for name, of in percents.items() for p in of]
+    cohort = Cohort(tuple(patient_from(one, n, "") for n, one in enumerate(each)), (), 2.0)
+    assert 1.96 * np.std(np.hstack(list(percents.values())), ddof=1) < 2
+    assert cohort.verdict == "fail" and "Dmean with protons" in cohort.reasons[0]
+    counts = {name: len(values) for name, values in cohort.figures.items()}
+    assert (counts["MAE (HU)"], counts["Protons: Gamma 2%/2 mm (%)"]) == (15, 3)
+    write_cohort_report(cohort, tmp_path)
+    assert "Photons: Target D98" in (tmp_path / "statistics.csv").read_text("utf-8-sig")
 
 
 @pytest.mark.parametrize("percents", [[0.1], [0.1, 0.2]])

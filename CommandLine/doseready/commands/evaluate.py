@@ -22,9 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--test", type=Path, required=True, metavar="CT", help="the CT to judge, such as a synthetic one"
     )
     dose = parser.add_mutually_exclusive_group()
-    dose.add_argument("--plan", type=Path, help="an RT Ion Plan to calculate on both CTs; by default a plan is made")
+    dose.add_argument(
+        "--plan", type=Path, help="a photon or proton plan to calculate on both CTs; by default one is made"
+    )
     dose.add_argument(
         "--doses", type=Path, nargs=2, metavar=("A", "B"), help="one plan's doses on the reference and on the test CT"
+    )
+    parser.add_argument(
+        "--planned-dose",
+        type=Path,
+        metavar="DOSE",
+        help="the planning system's dose of the plan on the reference CT, to show how well DoseReady reproduces it",
     )
     parser.add_argument(
         "--structures", type=Path, metavar="S", help="an RT Structure Set, label map or mask that holds the target"
@@ -48,7 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = evaluation_settings_from(arguments, EvaluationSettings)
     inputs = [arguments.reference, arguments.test, arguments.plan, arguments.structures, arguments.mask]
-    check_report_folder(arguments, [*inputs, arguments.registration, arguments.field_of_view, *(arguments.doses or ())])
+    inputs += [arguments.registration, arguments.field_of_view, arguments.planned_dose, *(arguments.doses or ())]
+    check_report_folder(arguments, inputs)
     from DoseEvaluationLib.evaluation import evaluate
     from DoseEvaluationLib.evaluation_inputs import structures_owner
     from DoseEvaluationLib.plans import read_plan
@@ -62,6 +71,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
         plan = arguments.plan and read_plan(arguments.plan)
         doses = arguments.doses and (read_dose(arguments.doses[0]), read_dose(arguments.doses[1]))
         owner = structures_owner(reference, test, settings.alike, plan, doses)
+        planned_dose = arguments.planned_dose and read_dose(arguments.planned_dose, owner)
         structures = arguments.structures and read_structures(arguments.structures, belonging_to=owner)
         mask = arguments.mask and read_mask(arguments.mask)
         field_of_view = arguments.field_of_view and read_mask(arguments.field_of_view)
@@ -79,6 +89,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
             mask=mask,
             registration=registration,
             field_of_view=field_of_view,
+            planned_dose=planned_dose,
             prescription_gy=arguments.prescription_gy,
         )
     with progress.stage("Writing the report", 0.8, 1.0):
@@ -87,6 +98,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     checks = [[check.name, check.measured, check.tolerance, check.outcome] for check in evaluation.checks]
     lines = [
         f"Verdict: {evaluation.verdict}. {' '.join(evaluation.reasons)}",
+        *evaluation.basis,
         f"Target: {evaluation.target.structure.name} ({evaluation.target.found_as})",
         *(f"{step.name}: {step.effect}" for step in evaluation.like_for_like.steps if step.applied),
         text_table([["check", "measured", "tolerance", "result"], *checks]),

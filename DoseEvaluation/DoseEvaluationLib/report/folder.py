@@ -11,11 +11,13 @@ from DoseEvaluationLib.cross_check import CrossCheck
 from DoseEvaluationLib.dvh_table import write_dvh_table
 from DoseEvaluationLib.evaluation_results import Evaluation
 from DoseEvaluationLib.report.page import render_page
+from DoseEvaluationLib.result_tables import tables_of
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import write_image
 from DoseReadyLib.images import mask_of
 from DoseReadyLib.outputs import new_output
+from DoseReadyLib.spreadsheets import write_rows
 
 REPORT = "report.html"
 RESULTS = "results.json"
@@ -42,6 +44,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
             }
             if mask_of(evaluation.like_for_like.filled).any():
                 images["filled"] = evaluation.like_for_like.filled
+            if evaluation.reproduction:
+                images["planning_system_gamma"] = evaluation.reproduction.gammas[0].map
             if transform := evaluation.like_for_like.transform:
                 sitk.WriteTransform(transform, str(draft / "transform.h5"))
             for name, image in progress.each(images.items()):
@@ -50,6 +54,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
                 write_plan(evaluation.plan, draft / "plan.dcm")
             write_dvh_table(evaluation.reference_dvhs, evaluation.settings.dvh, draft / "reference_dvh.csv")
             write_dvh_table(evaluation.test_dvhs, evaluation.settings.dvh, draft / "test_dvh.csv")
+            for name, rows in ({"checks": results["checks"]} | tables_of(results)).items():
+                write_rows(rows, draft / f"{name}.csv")
             _write_results_and_page(results, draft / FIGURES, draft)
     return folder / REPORT
 

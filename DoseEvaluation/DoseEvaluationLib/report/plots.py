@@ -1,4 +1,4 @@
-"""The plots of DVHs, profiles, gamma and range. Names stay out of them: the page sets those as text, in any script."""
+"""The plots of DVHs, profiles and gamma. Names stay out of them: the page sets those as text, in any script."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 
 from DoseEvaluationLib.dose_results import DoseComparison
 from DoseEvaluationLib.evaluation_results import Evaluation
-from DoseEvaluationLib.evaluation_settings import Tolerances
 from DoseEvaluationLib.metric_results import GammaResult
-from DoseEvaluationLib.range_comparison import BeamRange
 from DoseEvaluationLib.report.slices import WIDTH_INCHES
 
 MOST_CURVES = 10
@@ -129,35 +127,4 @@ def _differential_figure(comparison: DoseComparison, colours: Mapping[str, str])
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="Dose (Gy)", ylabel="Volume (% per Gy)", xlim=(0, edges_gy[-1]), ylim=(0, None))
     axes.grid(color="#e4e7eb")
-    return figure
-
-
-def range_figure(beam: BeamRange, tolerances: Tolerances) -> Figure:
-    limit_mm = beam.tolerance_mm(tolerances.range_tolerance_mm, tolerances.range_tolerance_percent)
-    span_mm = float(np.ceil(max(2.5 * limit_mm, np.percentile(np.abs(beam.shifts_mm), 98) * 1.1, 1)))
-    figure = Figure(figsize=(WIDTH_INCHES, 3.2))
-    view, histogram = figure.add_axes((0.07, 0.15, 0.3, 0.76)), figure.add_axes((0.56, 0.15, 0.43, 0.76))
-
-    rows, columns = np.nonzero(np.isfinite(beam.shift_mm))
-    shown = tuple(slice(max(indices.min() - 3, 0), indices.max() + 4) for indices in (rows, columns))
-    x_mm, y_mm, crosses_bone = beam.x_mm[shown[1]], beam.y_mm[shown[0]], beam.crosses_bone[shown]
-    shifts = view.pcolormesh(x_mm, y_mm, beam.shift_mm[shown], cmap="RdBu_r", vmin=-span_mm, vmax=span_mm)
-    if crosses_bone.any() and min(crosses_bone.shape) > 1 and not crosses_bone.all():
-        view.contour(x_mm, y_mm, crosses_bone, [0.5], colors="black", linewidths=0.8)
-    view.set(title="Beam's-eye view", xlabel="Gantry x (mm)", ylabel="Gantry y (mm)", facecolor="#d5d9de")
-    view.set_aspect("equal", adjustable="datalim")
-    figure.colorbar(shifts, figure.add_axes((0.38, 0.15, 0.011, 0.76)), label="R80 shift (mm)")
-
-    clipped_mm = np.clip(beam.shift_mm, -span_mm, span_mm)
-    groups = [clipped_mm[beam.crosses_bone], clipped_mm[np.isfinite(clipped_mm) & ~beam.crosses_bone]]
-    histogram.axvspan(-limit_mm, limit_mm, color="#dff2e3", label="Tolerance")
-    histogram.hist(
-        groups,
-        bins=np.linspace(-span_mm, span_mm, 62).tolist(),
-        stacked=True,
-        color=["#27313d", "#7ba7cf"],
-        label=["Behind bone", "Other rays"],
-    )
-    histogram.set(title="All rays", xlabel="R80 shift, test − reference (mm)", ylabel="Rays", xlim=(-span_mm, span_mm))
-    histogram.legend(fontsize=8.5, frameon=False)
     return figure

@@ -13,9 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from DoseEvaluationLib.evaluation_results import Evaluation
+from DoseEvaluationLib.metric_results import GammaResult
 from DoseEvaluationLib.report.views import PLANES, View, points_mm, view_of
+from DoseEvaluationLib.reproduction import Reproduction
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.images import corners_mm, image_like, mask_of, values_of
+from DoseReadyLib.images import corners_mm, image_like, mask_of, resample, values_of
 from DoseReadyLib.rasterize import structure_mask
 
 WIDTH_INCHES = 10.0
@@ -59,23 +61,36 @@ def ct_figure(evaluation: Evaluation) -> Figure:
 
 
 def dose_figure(evaluation: Evaluation) -> Figure:
-    reference, test, result = evaluation.reference_dose, evaluation.test_dose, evaluation.gammas[0]
-    reference_gy, difference_gy = values_of(reference), values_of(evaluation.dose_difference)
+    doses, labels = (evaluation.reference_dose, evaluation.test_dose), ("Dose on reference", "Dose on test")
+    return _two_doses(evaluation, doses, (*labels, "Test − reference"), evaluation.gammas[0], evaluation.test)
+
+
+def planning_system_figure(evaluation: Evaluation, found: Reproduction) -> Figure:
+    labels = "Planning system", "DoseReady, scaled", "Difference"
+    return _two_doses(evaluation, (found.planned, found.scaled), labels, found.gammas[0], evaluation.reference)
+
+
+def _two_doses(
+    evaluation: Evaluation, doses: Sequence[sitk.Image], labels: Sequence[str], result: GammaResult, test_ct: sitk.Image
+) -> Figure:
+    reference, test = doses
+    reference_gy = values_of(reference)
+    difference_gy = values_of(resample(test, reference, np.nan)) - reference_gy
     maximum_gy = float(reference_gy.max(where=np.isfinite(values_of(result.map)), initial=0))
     least_gy = SHOWN_FROM_PERCENT / 100 * maximum_gy
     in_either = np.maximum(reference_gy, reference_gy + difference_gy) >= least_gy
     percent = image_like(np.where(in_either, 100 * difference_gy / result.normalisation_gy, np.nan), reference)
     dose_colours = colormaps["turbo"].with_extremes(under=(0, 0, 0, 0))
-    cap = evaluation.settings.gamma.gamma_cap
+    cap = result.cap
     # A step at 1, from blues to reds, so that passing and failing are told apart at a glance and in grey.
     stops = [(0, "#f4f8fc"), (1 / cap, "#6aa7d4"), (1 / cap, "#f4772e"), (1, "#8c0b1c")]
     gamma_colours = LinearSegmentedColormap.from_list("gamma", stops, N=1024)
     limits_percent = (-DOSE_DIFFERENCE_PERCENT, DOSE_DIFFERENCE_PERCENT)
     ct, of_what = evaluation.reference, f"% of {result.normalisation_gy:.3g} Gy"
     rows = [
-        Row("Dose on reference", "Gy", reference, dose_colours, (least_gy, maximum_gy), ct, 0.55),
-        Row("Dose on test", "Gy", test, dose_colours, (least_gy, maximum_gy), evaluation.test, 0.55),
-        Row("Test − reference", of_what, percent, colormaps["RdBu_r"], limits_percent, ct, 0.8, smooth=False),
+        Row(labels[0], "Gy", reference, dose_colours, (least_gy, maximum_gy), ct, 0.55),
+        Row(labels[1], "Gy", test, dose_colours, (least_gy, maximum_gy), test_ct, 0.55),
+        Row(labels[2], of_what, percent, colormaps["RdBu_r"], limits_percent, ct, 0.8, smooth=False),
         Row(f"Gamma {result.criterion}", "gamma", result.map, gamma_colours, (0, cap), ct, 0.8, smooth=False),
     ]
     return _figure(rows, evaluation, points_mm(np.isfinite(values_of(result.map)), reference), margin_mm=25)
