@@ -135,7 +135,10 @@ def _photon_dose(plan: PhotonPlan, medium: Medium, settings: DoseSettings, grid:
     machine = machine_for(settings)
     notes = tuple(photon_notes(plan, machine, settings))
     notes += medium.bolus_notes({beam.name: beam.bolus_roi_numbers for beam in plan.beams}, plan.named)
-    dose_gy = photon_dose_gy(plan, medium, machine, grid, settings)
+    dose_gy = np.zeros(grid.GetSize()[::-1], np.float32)
+    for numbers in progress.each(sorted({beam.bolus_roi_numbers for beam in plan.beams})):
+        part = dataclasses.replace(plan, beams=tuple(beam for beam in plan.beams if beam.bolus_roi_numbers == numbers))
+        dose_gy += photon_dose_gy(part, medium.with_bolus(numbers), machine, grid, settings)
     return _EngineResult(dose_gy, _record("photon", "collapsed-cone", settings, machine, medium), notes)
 
 
