@@ -16,6 +16,7 @@ COMMANDS = {
     "plan": "make a proton or photon plan for a case that has none",
     "robustness": "recalculate a plan under set-up and range errors, and give its DVH bands",
     "recalculate": "calculate a DICOM plan's dose on a CT",
+    "fit-machine": "fit a treatment machine to measured depth doses and profiles",
     "compare-images": "measure how far one CT is from another",
     "dvh": "calculate dose-volume histograms",
     "gamma": "compare two doses by the gamma index",

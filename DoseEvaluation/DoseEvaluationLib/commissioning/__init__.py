@@ -1,0 +1,1 @@
+"""Fitting a machine to the clinic's measurements."""

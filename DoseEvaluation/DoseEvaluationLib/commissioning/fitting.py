@@ -1,0 +1,49 @@
+"""From measurement files to a machine file and a plot of the residuals, for either radiation."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+
+from DoseEvaluationLib.commissioning.photon_fit import fit_photon_machine
+from DoseEvaluationLib.commissioning.scan_files import files_in, read_measurements
+from DoseEvaluationLib.commissioning.settings import MachineFitSettings
+from DoseEvaluationLib.engines.photon.machine_file import write_machine
+from DoseEvaluationLib.machine_files import LONGEST_NAME
+from DoseEvaluationLib.report.figures import DOTS_PER_INCH, STYLE
+from DoseEvaluationLib.report.machine_plot import fit_figure
+from DoseReadyLib import progress
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.outputs import check_output, new_output
+
+
+@dataclass(frozen=True)
+class FittedMachine:
+    file: Path
+    plot: Path
+    summary: dict[str, Any]
+    lines: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def fit_machine(
+    scans: Sequence[Path], out: Path, settings: MachineFitSettings, overwrite: bool = False
+) -> FittedMachine:
+    """`scans` are files or folders. The plot is written beside `out`, under its name."""
+    if out.suffix.lower() != ".json":
+        raise InputError(f"Output {out} is to hold a machine file. End its name in .json.")
+    name, files, plot = settings.machine_name, files_in(scans), out.with_suffix(".png")
+    if not (name.isprintable() and 0 < len(name.strip()) <= LONGEST_NAME):
+        raise InputError(f"The machine's name must be one line of up to {LONGEST_NAME} characters. Give another.")
+    for output in (out, plot):
+        check_output(output, overwrite, files)
+    with progress.stage("Fitting", 0.0, 0.95):
+        fit = fit_photon_machine(read_measurements(files, settings), settings)
+        figure, write = functools.partial(fit_figure, fit.beams), functools.partial(write_machine, fit.machine)
+    with new_output(plot, overwrite) as draft, matplotlib.style.context(["default", STYLE]):
+        figure().savefig(draft, dpi=DOTS_PER_INCH)
+        write(out, overwrite)
+    return FittedMachine(out, plot, fit.summary(), tuple(fit.lines()), tuple(fit.notes))
