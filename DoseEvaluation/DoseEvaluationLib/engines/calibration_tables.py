@@ -48,7 +48,7 @@ def read_calibration(path: Path, unnamed: tuple[Quantity, ...] = _FOR_EITHER_RAD
     numeric = [column for column, cell in enumerate(rows[first][1]) if number_in(cell) is not None]
     # Blanks split a heading of several words, so that its cells no longer stand over their columns.
     is_aligned = not any(headings[len(rows[first][1]) :]) or not _is_split_at_blanks(lines[first_line])
-    hu_column, columns = _headed_columns(headings, numeric) if is_aligned else (None, {})
+    hu_column, columns = _headed_columns(headings, rows[first:]) if is_aligned else (None, {})
     remark = ""
     if hu_column is not None and columns:
         tables = {q: _points(path, rows, first, (hu_column, column), len(headings)) for q, column in columns.items()}
@@ -88,8 +88,9 @@ def _quantities(text: str) -> list[Quantity]:
     return named or (["mass_density"] if _DENSITY.search(text) else [])
 
 
-def _headed_columns(headings: list[str], numeric: list[int]) -> tuple[int | None, dict[Quantity, int]]:
+def _headed_columns(headings: list[str], rows: Rows) -> tuple[int | None, dict[Quantity, int]]:
     """The column of HU and those of the quantities, where the headings leave no doubt."""
+    numeric = {column for _, cells in rows for column, cell in enumerate(cells) if number_in(cell) is not None}
     headed = {column: heading for column, heading in enumerate(headings) if column in numeric}
     named = [(found[0], column) for column, heading in headed.items() if (found := _quantities(heading))]
     hu = [c for c, heading in headed.items() if _HU.search(heading.replace("_", " ")) and not _quantities(heading)]

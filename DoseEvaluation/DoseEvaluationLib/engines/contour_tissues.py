@@ -39,8 +39,8 @@ TISSUES_BY_PRECEDENCE = (
 )
 _BODY = re.compile(r"(body|external|patient|outer contour|body contour|outline|k(ö|oe)rper|au(ß|ss)enkontur)")
 _HELPER = re.compile(
-    r"^([avn]|ln) |\b([a-z]?[cgip]tv[a-z]?|prv|opt\w*|ring|shell|avoid\w*|exp\w*|margin|mm|cm|gy|wall|marrow|canal|cord|plexus"
-    r"|arter\w+|veins?|vessels?|nerves?|nodes?|ln|muscles?|artifacts?|artefacts?|non|not)\b"
+    r"^([avn]|ln) |\b([a-z]?[cgip]tv[a-z]?|prv|opt\w*|ring|shell|avoid\w*|exp\w*|margin|mm|cm|gy|wall|marrow"
+    r"|canal|cord|plexus|arter\w+|veins?|vessels?|nerves?|nodes?|ln|muscles?|artifacts?|artefacts?|non|not)\b"
 )
 _SUBTRACTED = re.compile(r"(\s-\s?|\bminus\b|\bsub\b|-(?=\s*[cgip]tv)).*", re.IGNORECASE)
 _TARGET_KINDS = ("PTV", "CTV", "GTV")

@@ -50,6 +50,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, text):
         ("", "no row with two numbers"),
         ("HU,Density (kg/m3)\n-1000,1\n0,1000\n1500,1900", "outside 0 to 25"),
         ("HU,Electrons (1e23/cm3)\n-1000,0\n0,3.34\n1500,5.9", "at 0 HU"),
+        ("HU,RED,RSP\n-1000,0.001,n/a\n0,1,1\n1500,1.8,1.7", "line 2"),
         ("-1000,0.001,0\n0,1,1\n1500,1.9,1.7", "3 columns"),
         ("-1000,0.001\n0,1\n500,n/a\n1500,1.7", "line 3"),
         ("-1000,0.001\n0,1\n500 1.3\n1500,1.7", "line 3"),

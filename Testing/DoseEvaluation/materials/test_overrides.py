@@ -104,14 +104,15 @@ def test_overridden_metal_is_neither_bone_nor_a_cause_for_warning():
 
 
 def test_a_bolus_counts_only_for_the_beams_that_refer_to_it():
-    found, line = medium(slab("Bolus", (-16, 0), kind="BOLUS", number=7)), grid((-1, 40, -1), (1, 70, 1), 2)
+    found, line = medium(slab("Bolus", (-16, 0), kind="BOLUS", number=7)), grid((-1, 60, -1), (1, 80, 1), 2)
 
     def dose(patient, *numbers):
         beams = tuple(square_beam(f"Beam {n}", 6.0, bolus_roi_numbers=own) for n, own in enumerate(numbers))
         return values_of(calculate(PhotonPlan(beams), patient, DoseSettings(), line).dose).ravel()
 
     bare, covered = dose(medium(), ()), dose(found, (7,))
-    assert covered / bare == pytest.approx(1 - 1.6 * 0.03, abs=0.01)  # A 6 MV beam's TMR falls by 3% a centimetre.
+    per_100_mm = 38.5 / 67.1 * (1200 / 1100) ** 2  # A measured 6 MV depth dose, without the inverse square
+    assert covered / bare == pytest.approx(per_100_mm**0.16, abs=0.01)
     assert dose(found, (), (7,)) == pytest.approx(bare + covered, rel=1e-4)
     with pytest.raises(InputError, match="has a bolus, structure number 7"):
         dose(medium(), (7,))

@@ -43,9 +43,8 @@ def sphere(name, radius_mm, kind=""):
     ],
 )
 def test_the_names_that_clinics_use_tell_the_tissue(names, density):
-    found = {
-        name: tissue and tissue.density_g_cm3 for name in names.split("|") for tissue in [tissue_of(Structure(name))]
-    }
+    tissues = {name: tissue_of(Structure(name)) for name in names.split("|")}
+    found = {name: tissue and tissue.density_g_cm3 for name, tissue in tissues.items()}
     assert found == dict.fromkeys(found, density)
 
 
