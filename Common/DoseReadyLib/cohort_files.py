@@ -25,6 +25,8 @@ class PatientFiles:
     """How a message calls the folder or the line."""
     found: tuple[tuple[str, Path], ...]
     fault: str = ""
+    columns: tuple[str, ...] = ()
+    """In a list, the title of the column that each of `found` stands in."""
 
     def every(self, role: str) -> tuple[Path, ...]:
         if self.fault:
@@ -109,5 +111,6 @@ def _from_table(table: Path, roles: Roles, columns: Sequence[str]) -> list[Patie
         elif missing := [path for _, path in found if not path.exists()]:
             fault = f'{where} names "{missing[0]}", which does not exist.'
         name = next((cell for _, title, cell in filled if title.startswith(("id", "patient", "name", "case"))), "")
-        patients.append(PatientFiles(name or f"line {line}", where, found, fault))
+        used = tuple(title for role, title, _ in filled if role)
+        patients.append(PatientFiles(name or f"line {line}", where, found, fault, used))
     return patients

@@ -1,11 +1,12 @@
 """A cohort: a folder with one folder for each patient, or a CSV file that lists their images."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from DoseReadyLib.cohort_files import list_patients, stem
+from DoseReadyLib.cohort_files import PatientFiles, list_patients, stem
 from DoseReadyLib.errors import InputError
+from SyntheticCTLib.acquisitions import contrast_called
 
 _ROLES = {
     "mr": re.compile(r"mri?([\W_\d].*)?"),
@@ -22,12 +23,20 @@ class Case:
     ct: Path
     mask: Path | None = None
     """Limits the voxels that are learned from."""
+    names: tuple[str, ...] = ()
+    """The contrast of each of `mrs`, "" where it is unknown. Empty if none is known."""
 
 
 def read_cohort(path: Path | str) -> list[Case]:
     path = Path(path)
     cases = [
-        Case(patient.name, patient.at_least_one("mr"), patient.required("ct"), patient.optional("mask"))
+        Case(
+            patient.name,
+            patient.at_least_one("mr"),
+            patient.required("ct"),
+            patient.optional("mask"),
+            contrasts_of(patient),
+        )
         for patient in list_patients(path, _ROLES, ("mr", "ct"))
     ]
     # Several contrasts in a folder are taken in the order of their names, which must therefore agree.
@@ -41,7 +50,22 @@ def read_cohort(path: Path | str) -> list[Case]:
                 f'In cohort "{path}", {cases[0].name} has {len(cases[0].mrs)} MR image(s) but {case.name} has '
                 f"{len(case.mrs)}. Every patient needs the same contrasts."
             )
-    return cases
+    if len(namings := {case.names for case in cases}) == 1:
+        return cases
+    if len(namings - {()}) > 1 or len(cases[0].mrs) > 1:
+        raise InputError(f'In cohort "{path}", the MRs have different names. Every patient needs the same contrasts.')
+    return [replace(case, names=()) for case in cases]
+
+
+def contrasts_of(patient: PatientFiles) -> tuple[str, ...]:
+    """What the patient's MRs are, by the titles of their columns or else by their own names."""
+    titles = patient.columns or ("",) * len(patient.found)
+    names = tuple(
+        contrast_called(title) or contrast_called(stem(path))
+        for title, (role, path) in zip(titles, patient.found, strict=True)
+        if role == "mr"
+    )
+    return names if any(names) else ()
 
 
 def without(cases: list[Case], names: tuple[str, ...]) -> list[Case]:

@@ -16,7 +16,7 @@ from SyntheticCTLib.methods.protocol import Fitted, trained_method_named
 from SyntheticCTLib.model_header import HEADER_KEY
 from SyntheticCTLib.settings import PreparationSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,15 @@ class Model:
     training_settings: dict[str, Any]
     simulated: bool = False
     """Whether every training patient was generated."""
+    contrast_names: tuple[str, ...] = ()
+    """One for each MR, "" where it is unknown. Empty if none is known."""
 
     def summary(self) -> dict[str, Any]:
         """Everything but the arrays. Nothing in it identifies a patient."""
         return {
             "method": self.method,
             "contrasts": self.contrasts,
+            "contrast_names": list(self.contrast_names),
             "patients": self.patients,
             "simulated": self.simulated,
             "preparation": self.preparation.values(),
@@ -82,4 +85,5 @@ def _model(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         PreparationSettings.from_values(header["preparation"]),
         header["training_settings"],
         bool(header["simulated"]),
+        tuple(map(str, header.get("contrast_names", ()))),
     )

@@ -35,6 +35,7 @@ class TrainingPair:
             np.savez(
                 file,
                 contrasts=mr.contrasts,
+                names=mr.names,
                 masks=[mr.body, mr.unscanned, self.mask],
                 hu=self.hu,
                 origin=mr.grid.GetOrigin(),
@@ -57,4 +58,6 @@ class StoredPairs(Sequence[TrainingPair]):
             grid.SetOrigin(stored["origin"].tolist())
             grid.SetSpacing(stored["spacing"].tolist())
             grid.SetDirection(stored["direction"].tolist())
-            return TrainingPair(PreparedMr(grid, tuple(stored["contrasts"]), body, unscanned), stored["hu"], mask)
+            names = tuple(map(str, stored.get("names", ())))
+            mr = PreparedMr(grid, tuple(stored["contrasts"]), body, unscanned, names)
+            return TrainingPair(mr, stored["hu"], mask)

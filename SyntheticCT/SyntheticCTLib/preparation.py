@@ -1,7 +1,8 @@
 """Brings MRs to the form that every method sees: upright, outlined, without shading and on one intensity scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,6 +12,7 @@ from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.provenance import named, provenance_of
+from SyntheticCTLib.acquisitions import acquisitions_in, checked_names, require_true_names, whole_signal
 from SyntheticCTLib.bias_field import tissue_split, unshaded
 from SyntheticCTLib.outline import mr_body, unscanned
 from SyntheticCTLib.settings import PreparationSettings
@@ -27,26 +29,74 @@ class PreparedMr:
 
     grid: sitk.Image
     contrasts: tuple[FloatArray, ...]
+    """Those of one acquisition keep their ratios, and the darker main tissue is 1 in their `whole_signal`."""
     body: BoolArray
     unscanned: BoolArray
+    names: tuple[str, ...] = ()
+    """Each contrast's name from `DoseReadyLib.contrasts`, or "" where it is unknown."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", self.names or ("",) * len(self.contrasts))
 
     @property
     def spacing_zyx_mm(self) -> FloatArray:
         return images.spacing_zyx_mm(self.grid)
 
+    @cached_property
+    def anatomy(self) -> FloatArray:
+        """The one signal that is most like a T1 image, with the two main tissues at their fixed levels."""
+        members = acquisitions_in(self.names)[0]
+        signal = whole_signal({self.names[n]: self.contrasts[n] for n in members})
+        return signal if len(members) == 1 else _normalised(signal, self.body)
+
+    def contrast(self, name: str) -> FloatArray:
+        return self.contrasts[self.names.index(name)]
+
+    def in_order(self, names: Sequence[str]) -> "PreparedMr":
+        """`names` are its own in another order. Unnamed contrasts keep their order among themselves."""
+        left = list(zip(self.names, self.contrasts, strict=True))
+        contrasts = tuple(left.pop([its_name for its_name, _ in left].index(name))[1] for name in names)
+        return replace(self, contrasts=contrasts, names=tuple(names))
+
     def on_grid(self, grid: sitk.Image) -> "PreparedMr":
         if images.same_grid(grid, self.grid):
             return self
         body, blank = (images.resample_mask(images.image_like(m, self.grid), grid) for m in (self.body, self.unscanned))
-        return PreparedMr(grid, tuple(images.regridded(c, self.grid, grid) for c in self.contrasts), body, blank)
+        contrasts = tuple(images.regridded(contrast, self.grid, grid) for contrast in self.contrasts)
+        return PreparedMr(grid, contrasts, body, blank, self.names)
 
 
-def prepare(mrs: Sequence[sitk.Image], settings: PreparationSettings, body: sitk.Image | None = None) -> PreparedMr:
-    """`body`, if given, replaces the outline that would be found in the first MR."""
+def prepare(
+    mrs: Sequence[sitk.Image], settings: PreparationSettings, body: sitk.Image | None = None, names: Sequence[str] = ()
+) -> PreparedMr:
+    """`body`, if given, replaces the outline that would be found. `names` are the MRs' contrasts, where known."""
+    names = checked_names(names, len(mrs))
     grid = morphology.upright(mrs[0])
+    spacing = images.spacing_zyx_mm(grid)
     signals = [_signal(mr, grid) for mr in mrs]
+    groups = acquisitions_in(names)
+    wholes = [whole_signal({names[n]: signals[n] for n in members}) for members in groups]
+    inside = _outline(wholes[0], grid, body)
+    for members, whole in progress.each(list(zip(groups, wholes, strict=True))):
+        if len(members) > 1:
+            require_true_names({names[n]: signals[n] for n in members}, inside, spacing)
+        if (whole[inside] > 0).mean() < 0.5:
+            raise InputError(
+                f"The {named(mrs[members[0]], 'MR')} has no signal in most of the body. Check what it covers."
+            )
+        even = unshaded(whole, inside, grid) if settings.correct_bias else whole
+        if len(members) == 1:
+            signals[members[0]] = _normalised(even, inside)
+            continue
+        gain = np.divide(even, whole, out=np.ones_like(even), where=whole > 0) / _tissue_levels(even, inside)[0]
+        for n in members:
+            signals[n] = (signals[n] * gain * DARKER_TISSUE).astype(np.float32)
+    return PreparedMr(grid, tuple(signals), inside, unscanned(wholes[0], inside, spacing), names)
+
+
+def _outline(signal: FloatArray, grid: sitk.Image, body: sitk.Image | None) -> BoolArray:
     if body is None:
-        inside = mr_body(signals[0], images.spacing_zyx_mm(grid))
+        inside = mr_body(signal, images.spacing_zyx_mm(grid))
     else:
         require_same_frame(provenance_of(grid), "MR", provenance_of(body), "body mask")
         images.require_overlap(grid, "MR", body, "body mask")
@@ -54,12 +104,7 @@ def prepare(mrs: Sequence[sitk.Image], settings: PreparationSettings, body: sitk
     if inside.sum() * images.voxel_volume_cc(grid) < MIN_BODY_CC:
         what = named(grid, "MR") if body is None else named(body, "body mask")
         raise InputError(f"The {what} shows no body of {MIN_BODY_CC:.0f} cc or more. Check the image and its spacing.")
-    contrasts = []
-    for mr, signal in progress.each(list(zip(mrs, signals, strict=True))):
-        if (signal[inside] > 0).mean() < 0.5:
-            raise InputError(f"The {named(mr, 'MR')} has no signal in most of the body. Check what it covers.")
-        contrasts.append(_normalised(unshaded(signal, inside, grid) if settings.correct_bias else signal, inside))
-    return PreparedMr(grid, tuple(contrasts), inside, unscanned(signals[0], inside, images.spacing_zyx_mm(grid)))
+    return inside
 
 
 def _signal(mr: sitk.Image, grid: sitk.Image) -> FloatArray:
@@ -68,11 +113,15 @@ def _signal(mr: sitk.Image, grid: sitk.Image) -> FloatArray:
     return np.maximum(images.values_of(images.resample(morphology.upright(mr), grid, 0.0)), 0)
 
 
-def _normalised(signal: FloatArray, body: BoolArray) -> FloatArray:
+def _tissue_levels(signal: FloatArray, body: BoolArray) -> tuple[float, float]:
     tissue = signal[body & (signal > 0)]
     split = tissue_split(tissue)
     darker, brighter = np.median(tissue[tissue <= split]), np.median(tissue[tissue >= split])
     # An image of one tissue has no second peak, and its noise must not be stretched into one.
-    brighter = max(brighter, 1.5 * darker)
+    return darker, max(brighter, 1.5 * darker)
+
+
+def _normalised(signal: FloatArray, body: BoolArray) -> FloatArray:
+    darker, brighter = _tissue_levels(signal, body)
     above = DARKER_TISSUE + (signal - darker) * ((BRIGHTER_TISSUE - DARKER_TISSUE) / (brighter - darker))
     return np.where(signal < darker, signal * (DARKER_TISSUE / darker), above).astype(np.float32)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from DoseReadyLib.contrasts import CONTRASTS
 from DoseReadyLib.settings import Settings, setting
 from SyntheticCTLib.methods import TRAINED_METHODS, UNTRAINED_METHODS
 from SyntheticCTLib.networks.settings import NetworkSettings
@@ -19,6 +20,17 @@ class SynthesisSettings(Settings):
         None,
         "How to make the CT. Left out, it is the model's method, or bulk without a model.",
         choices=(*UNTRAINED_METHODS, *TRAINED_METHODS),
+    )
+    contrasts: tuple[str, ...] = setting(
+        (),
+        "What each MR is, in the order given. Left out, file names such as mr_fat tell, or else the model's order.",
+        choices=CONTRASTS,
+    )
+    tissues: str = setting(
+        "",
+        "For bulk with structures: NAME=tissue or NAME=HU, one a line, such as Femur=bone or Rectum=-1000.",
+        option="tissue",
+        lines=True,
     )
     preparation: PreparationSettings = field(default_factory=PreparationSettings)
 
@@ -58,8 +70,9 @@ class ForestSettings(Settings):
 
 
 @dataclass(frozen=True)
-class TrainingSettings(Settings):
-    method: str = setting("forest", "The method to train.", choices=tuple(TRAINED_METHODS))
+class LearningSettings(Settings):
+    """Of every method that learns."""
+
     seed: int = setting(0, "The same seed gives the same model.", minimum=0, maximum=2**31 - 1, advanced=True)
     alignment: AlignmentSettings = field(default_factory=AlignmentSettings)
     forest: ForestSettings = field(default_factory=ForestSettings)
@@ -68,3 +81,13 @@ class TrainingSettings(Settings):
     def recorded(self) -> dict[str, Any]:
         """The values that a model or a report may hold. A path can name a patient."""
         return {name: value for name, value in self.values().items() if name not in ("checkpoints", "start_from")}
+
+
+@dataclass(frozen=True)
+class _MethodChoice(Settings):
+    method: str = setting("forest", "The method to train.", choices=tuple(TRAINED_METHODS))
+
+
+@dataclass(frozen=True)
+class TrainingSettings(LearningSettings, _MethodChoice):
+    """The order of the bases puts the method first in help and panel."""

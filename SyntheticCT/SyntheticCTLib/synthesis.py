@@ -10,10 +10,13 @@ from DoseReadyLib import images, morphology, progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.no_data import NO_DATA_HU
 from DoseReadyLib.provenance import provenance_of, with_provenance
+from DoseReadyLib.structures import StructureSet
+from SyntheticCTLib.acquisitions import contrast_names
 from SyntheticCTLib.methods import TRAINED_METHODS, UNTRAINED_METHODS
-from SyntheticCTLib.methods.protocol import Fitted, method_named
+from SyntheticCTLib.methods.protocol import Fitted, Prediction, method_named
 from SyntheticCTLib.model import Model
 from SyntheticCTLib.preparation import PreparedMr, prepare
+from SyntheticCTLib.segments import with_segments
 from SyntheticCTLib.settings import SynthesisSettings
 
 CUT_FACE_MM2 = 400.0
@@ -30,14 +33,27 @@ class Synthesis:
 
 
 def synthesize(
-    mrs: Sequence[sitk.Image], settings: SynthesisSettings, model: Model | None = None, body: sitk.Image | None = None
+    mrs: Sequence[sitk.Image],
+    settings: SynthesisSettings,
+    model: Model | None = None,
+    body: sitk.Image | None = None,
+    structures: StructureSet | None = None,
 ) -> Synthesis:
     """A model prepares the MRs as it was trained to, whatever `settings` says. `body` replaces the MR's own outline."""
     method = _chosen_method(settings, model, len(mrs))
+    if structures is None and settings.tissues:
+        raise InputError("Tissues are assigned to segments, but there are none. Give them with --structures.")
+    if structures is not None and method != "bulk":
+        raise InputError(f"Only the bulk method takes segments, not {method}. Leave out the structures.")
+    names = contrast_names(mrs, settings.contrasts, model and (model.contrast_names or ("",) * model.contrasts))
     with progress.stage("Preparing the MR", 0.0, 0.3):
-        mr = prepare(mrs, model.preparation if model else settings.preparation, body)
+        mr = prepare(mrs, model.preparation if model else settings.preparation, body, names)
+        mr = mr.in_order(model.contrast_names) if model and model.contrast_names else mr
     with progress.stage(f"Synthesizing ({method})", 0.3, 1.0):
         prediction = method_named(method).predict(mr, model.fitted if model else Fitted())
+    if structures is not None:
+        filled, segment_notes = with_segments(prediction.hu, mr.grid, structures, settings.tissues)
+        prediction = Prediction(filled, prediction.notes + segment_notes)
     hu = prediction.hu if body is None else np.where(mr.body, prediction.hu, images.AIR_HU)
     hu = np.where(mr.unscanned, NO_DATA_HU, hu)
     origin = provenance_of(mrs[0])
@@ -62,8 +78,9 @@ def _chosen_method(settings: SynthesisSettings, model: Model | None, mr_count: i
         )
     if model and method != model.method:
         raise InputError(f"The model is a {model.method} model, but the method asked for is {method}. Give only one.")
-    if mr_count != (needed := model.contrasts if model else 1):
-        raise InputError(f"The {'model' if model else f'{method} method'} takes {needed} MR image(s), not {mr_count}.")
+    if model and mr_count != model.contrasts:
+        which = f" ({', '.join(name or 'unnamed' for name in model.contrast_names)})" if model.contrast_names else ""
+        raise InputError(f"The model takes {model.contrasts} MR image(s){which}, not {mr_count}.")
     return method
 
 

@@ -48,7 +48,7 @@ GAS_LEVEL = 0.3 * DARKER_TISSUE
 def classify(mr: PreparedMr) -> IntArray:
     """Bone is a dark wall round brighter marrow; gas is an empty dark pocket. Other dark things are tendon."""
     spacing = mr.spacing_zyx_mm
-    signal = ndimage.gaussian_filter(mr.contrasts[0], np.array([0, 0.6, 0.6]) / spacing)
+    signal = ndimage.gaussian_filter(mr.anatomy, np.array([0, 0.6, 0.6]) / spacing)
     inner = morphology.eroded(mr.body, 2.0, spacing)
     dark = inner & (signal < DARK_LEVEL)
     marrow = _marrow(signal, inner, spacing)
@@ -71,7 +71,7 @@ def fat_is_bright(mr: PreparedMr) -> bool:
     """Whether the layer under the skin is where the bright tissue lies, as it is unless fat was suppressed."""
     deep = morphology.eroded(mr.body, 8.0, mr.spacing_zyx_mm)
     under_skin = morphology.eroded(mr.body, 2.0, mr.spacing_zyx_mm) & ~deep
-    bright = mr.contrasts[0] > FAT_LEVEL
+    bright = mr.anatomy > FAT_LEVEL
     return bool(under_skin.any() and deep.any() and bright[under_skin].mean() > max(bright[deep].mean(), 0.3))
 
 

@@ -53,15 +53,22 @@ def checkpoints_beside(model_path: Path, settings: TrainingSettings) -> Iterator
 
 def fit_model(pairs: Sequence[TrainingPair], settings: TrainingSettings, simulated: bool = False) -> Model:
     fitted = trained_method_named(settings.method).fit(pairs, settings)
-    contrasts = len(pairs[0].mr.contrasts)
+    names = pairs[0].mr.names
     return Model(
-        settings.method, fitted, contrasts, len(pairs), settings.alignment.preparation, settings.recorded(), simulated
+        settings.method,
+        fitted,
+        len(names),
+        len(pairs),
+        settings.alignment.preparation,
+        settings.recorded(),
+        simulated,
+        names if any(names) else (),
     )
 
 
 def store_pair(case: Case, settings: AlignmentSettings, path: Path) -> bool:
     """Prepares and aligns one patient, saves the pair, and says whether the patient is simulated."""
-    mr = prepare([read_image(source, "MR") for source in case.mrs], settings.preparation)
+    mr = prepare([read_image(source, "MR") for source in case.mrs], settings.preparation, names=case.names)
     aligned = align_prepared(mr, read_image(case.ct, "CT"), settings, mr.grid)
     mask = images.mask_of(aligned.mask)
     if case.mask:

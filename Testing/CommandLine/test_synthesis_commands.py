@@ -51,7 +51,7 @@ def test_a_real_dicom_mr_becomes_a_ct_series_of_the_same_study(doseready, real_d
         (["synthesize", "cut.mha"], "cut.mha"),
         (["synthesize", "mr.mha", "--method", "forest"], "needs a model"),
         (["synthesize", "mr.mha", "--model", "ct.mha"], "not a DoseReady model"),
-        (["synthesize", "mr.mha", "mr.mha"], "takes 1 MR"),
+        (["synthesize", "mr.mha", "mr.mha"], "several MRs need names"),
         (["align", "ct.mha", "mr.mha"], "ct.mha"),
         (["train", "absent"], "absent"),
         (["train", "mr.mha"], "mr.mha"),

@@ -16,20 +16,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mask", type=Path, metavar="BODY", help="the body's outline, in place of the one found in the MR"
     )
+    parser.add_argument("--structures", type=Path, help="segments drawn on the MR, for bulk to fill with tissues")
     add_settings(parser, SynthesisSettings)
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
-    from DoseReadyLib.files import check_image_output, read_image, read_mask, write_image
+    from DoseReadyLib.files import check_image_output, read_image, read_mask, read_structures, write_image
     from SyntheticCTLib.model import load_model
     from SyntheticCTLib.synthesis import synthesize
 
     settings = settings_from(arguments, SynthesisSettings)
     check_image_output(arguments.out)
-    check_output(arguments.out, arguments.overwrite, [*arguments.mrs, arguments.model, arguments.mask])
+    check_output(
+        arguments.out, arguments.overwrite, [*arguments.mrs, arguments.model, arguments.mask, arguments.structures]
+    )
     model = load_model(arguments.model) if arguments.model else None
     mrs = [read_image(path, "MR") for path in arguments.mrs]
-    result = synthesize(mrs, settings, model, read_mask(arguments.mask) if arguments.mask else None)
+    structures = read_structures(arguments.structures) if arguments.structures else None
+    result = synthesize(mrs, settings, model, read_mask(arguments.mask) if arguments.mask else None, structures)
     writing_notes = write_image(result.ct, arguments.out, arguments.overwrite)
     return Outcome(
         {"ct": str(arguments.out), "method": result.method},

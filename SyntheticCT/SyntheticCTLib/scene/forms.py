@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.scene.panel.fields import NodeField, PathField, TextField
+from DoseReadyLib.scene.panel.fields import STRUCTURES, NodeField, PathField, TextField
 from DoseReadyLib.scene.panel.form import Arguments, Form
 from DoseReadyLib.scene.panel.mask_fields import mask_fields, with_mask
 from SyntheticCTLib.methods import TRAINED_METHODS
@@ -17,12 +17,13 @@ def forms() -> list[Form]:
 
 
 def _synthesize() -> Form:
-    further = "A further contrast, for a model that was trained with it. Keep the order of the training."
+    further = "A further contrast. Name each under Contrasts, or keep the order of the model's training."
     inputs = [
         NodeField("mr", "MR", "The MR to make a CT from. The CT gets its grid.", required=True),
         PathField("model", "Model", "A trained model. Without one, tissue classes get fixed CT numbers."),
         *(NodeField(name, label, further, folded=True) for name, label in FURTHER_CONTRASTS.items()),
         *mask_fields("body", "Body", "The body's outline, in place of the one found in the MR."),
+        NodeField("structures", "Segments", "For the bulk method to fill with tissues.", STRUCTURES, folded=True),
     ]
     purpose = "Choose an MR and click Apply. A model is optional, and gives the best CT."
     return Form("synthesize", "Make a synthetic CT", purpose, inputs, [SynthesisSettings], _synthesis_arguments)

@@ -23,10 +23,13 @@ from SyntheticCTLib.settings import AlignmentSettings, SynthesisSettings, Traini
 
 class SyntheticCTLogic(Logic):
     @operation
-    def synthesize(self, mr: Any, model: Path | str | None = None, body: Any = None, **settings: Any) -> Steps[Any]:
+    def synthesize(
+        self, mr: Any, model: Path | str | None = None, body: Any = None, structures: Any = None, **settings: Any
+    ) -> Steps[Any]:
         """The synthetic CT's node, on the MR's grid. `mr` is a volume node, or a list of one for each contrast.
 
         `body` replaces the outline found in the MR: a segmentation or label map node, or one with a segment's name.
+        `structures` is a segmentation whose segments the bulk method fills with tissues.
         """
         SynthesisSettings.from_values(settings)
         mrNodes = list(mr) if isinstance(mr, (list, tuple)) and mr else [mr]
@@ -34,6 +37,7 @@ class SyntheticCTLogic(Logic):
         name = f"{mrNodes[0].GetName()} synthetic CT"
         mrs = [frame.image(node, f"MR {n}" if n > 1 else "MR", "MR") for n, node in enumerate(mrNodes, 1)]
         arguments = {"mrs": mrs, "model": model and absolute(model), "body": frame.mask(body, mrs[0])}
+        arguments["structures"] = None if structures is None else frame.structures(structures)
         task = tasks.for_methods(tasks.SYNTHESIZE, method_of(absolute(model)) if model else "")
         ct = yield Call(task, arguments | {"settings": settings})
         made = provenance_of(ct)
