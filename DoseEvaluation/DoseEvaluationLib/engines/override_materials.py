@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from DoseEvaluationLib.engines import tissues
 from DoseEvaluationLib.engines.densities import WORDS, Quantity, converted, tissue_indices
@@ -39,8 +40,8 @@ def users_overrides(text: str) -> Iterator[tuple[str, Override | None]]:
         name, _, value = (part.strip().strip('"') for part in line.rpartition("="))
         number = re.fullmatch(r"(\d*[.,]?\d+)\s*(\S*)", value)
         if name and number and number[2].casefold() in _UNITS:
-            stated = {_UNITS[number[2].casefold()]: float(number[1].replace(",", "."))}
-            yield name, Override(*map(stated.get, WORDS))  # type: ignore[arg-type]
+            stated: dict[str, Any] = {_UNITS[number[2].casefold()]: float(number[1].replace(",", "."))}
+            yield name, Override(**stated)
         elif name and (value.casefold() == "ct" or _named(value)):
             yield name, Override(material=value) if _named(value) else None
         else:

@@ -19,6 +19,12 @@ from DoseReadyLib.structures import Override, Structure, StructureSet
 
 USER, STATED, ASSUMED = "set by the user", "from the structure set", "assumed"
 EQUIPMENT_KINDS = ("SUPPORT", "FIXATION")
+ROUGH_OUTLINE_SHARE = 0.02
+"""So much of a structure may lie outside the body without being meant to."""
+_CLIPPED = (
+    'Most of "{}" lies outside the body, where its override does not count, since it is no couch, fixation or bolus. '
+    "To count it there, give its density as an override of your own."
+)
 _COUCH_NAME = re.compile(r"couch|\btable|tisch", re.IGNORECASE)
 
 
@@ -88,7 +94,8 @@ def filling(assignments: Sequence[Assignment], grid: sitk.Image, body: BoolArray
     """Changes `scanned` in place.
 
     The user's overrides win over the structure set's, a smaller structure over a larger, those over assumed
-    tissues in their given order, and all over the body's own. Only equipment and bolus count outside the body.
+    tissues in their given order, and all over the body's own. Outside it, only equipment, bolus and the
+    user's overrides count.
     """
     result, whole = Filling(scanned), tuple(slice(0, size) for size in body.shape)
     found = []
@@ -107,13 +114,17 @@ def filling(assignments: Sequence[Assignment], grid: sitk.Image, body: BoolArray
             patient, result.fills_body = np.where(scanned, patient, outline), True
     for one, box, samples in sorted(found, key=_precedence):
         within = _cut_out(patient, whole, box) & samples
-        is_outside = 2 * _volume(within) < _volume(samples) and one.structure.kind != "EXTERNAL"
-        is_bolus = one.structure.kind == "BOLUS"
-        if is_outside and not (one.is_equipment or is_bolus or one.origin == USER):
-            result.notes += [_CLIPPED.format(one.name)] * (one.origin == STATED)
-            is_outside = False
+        outside_share, is_bolus = 1 - _volume(within) / _volume(samples), one.structure.kind == "BOLUS"
+        if one.is_equipment or is_bolus:
+            is_outside = outside_share > 0.5
+            own = samples & ~within if is_outside else samples if is_bolus else within
+        else:
+            is_own = one.origin == USER and one.structure.kind != "EXTERNAL"
+            is_outside = is_own and outside_share > ROUGH_OUTLINE_SHARE
+            own = samples if is_outside else within
+            if outside_share > 0.5 and one.origin == STATED and one.structure.kind != "EXTERNAL":
+                result.notes.append(_CLIPPED.format(one.name))
         result.has_matter_outside_body |= is_outside and not is_bolus
-        own = samples & ~within if is_outside else samples if is_bolus else within
         if one.material is None:
             if is_outside and (common := overlap(whole, box)):
                 scanned[common[0]] |= morphology.grown(own[common[1]] > 0, (1, 1, 1))
@@ -124,12 +135,6 @@ def filling(assignments: Sequence[Assignment], grid: sitk.Image, body: BoolArray
             result.inserts.append(_within_image(Insert(one.material, box, own), whole, is_outside))
         result.applied.append(one)
     return result
-
-
-_CLIPPED = (
-    'Most of "{}" lies outside the body, where its override does not count, since it is no couch, fixation or bolus. '
-    "To count it there, give its density as an override of your own."
-)
 
 
 def _precedence(found: tuple[Assignment, Box, Samples]) -> tuple[int, float]:

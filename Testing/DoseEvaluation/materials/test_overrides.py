@@ -86,6 +86,7 @@ def test_outside_the_body_only_equipment_counts_and_it_never_replaces_the_patien
     assert thickness_mm(medium(across).mass_density) == pytest.approx(4)
     assert "does not count" in " ".join(medium(across).notes)
     assert thickness_mm(medium(dataclasses.replace(across, kind="FIXATION")).mass_density) == pytest.approx(24)
+    assert thickness_mm(medium(across, overrides="Flash=2").mass_density) == pytest.approx(28)
 
 
 def test_fixation_without_an_override_keeps_the_cts_values():
