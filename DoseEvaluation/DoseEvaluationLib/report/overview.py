@@ -17,7 +17,11 @@ from DoseReadyLib import progress
 
 
 def write_overview(
-    template: str, results: Mapping[str, Any], plots: Mapping[str, Callable[[], Figure]], folder: Path, **for_page: Any
+    template: str | Path,
+    results: Mapping[str, Any],
+    plots: Mapping[str, Callable[[], Figure]],
+    folder: Path,
+    **for_page: Any,
 ) -> None:
     (folder / FIGURES).mkdir()
     with matplotlib.style.context(["default", STYLE]):

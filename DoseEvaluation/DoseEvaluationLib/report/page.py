@@ -11,6 +11,7 @@ import jinja2
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.metric_results import percent_text
 
+TEMPLATES = Path(__file__).parent / "templates"
 FIGURE_NAMES = {
     "volume_cc": "Volume (cc)",
     "covered_fraction": "Covered fraction",
@@ -34,12 +35,15 @@ def render_page(results: Mapping[str, Any], figures: Path) -> str:
     return render("report.html", results, figures)
 
 
-def render(template: str, values: Mapping[str, Any], figures: Path) -> str:
+def render(template: str | Path, values: Mapping[str, Any], figures: Path) -> str:
+    """`template` is the name of one of ours, or the whole path of another module's."""
+    path = TEMPLATES / template
+
     def embedded(name: str) -> str:
         return "data:image/png;base64," + base64.b64encode((figures / f"{name}.png").read_bytes()).decode()
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        loader=jinja2.FileSystemLoader([path.parent, TEMPLATES]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -47,7 +51,7 @@ def render(template: str, values: Mapping[str, Any], figures: Path) -> str:
     )
     environment.filters |= {"number": _number, "share": percent_text, "figure_name": _figure_name, "setting": _setting}
     options = {description.name: description.option for description in EvaluationSettings.describe()}
-    return environment.get_template(template).render(values, embedded=embedded, options=options)
+    return environment.get_template(path.name).render(values, embedded=embedded, options=options)
 
 
 def _number(value: float | None, decimals: int = 2, sign: str = "") -> str:
