@@ -16,7 +16,6 @@ from DoseEvaluationLib.range_comparison import FEWEST_RAYS, BeamRange, RangeComp
 from DoseEvaluationLib.spot_peaks import SpotPeaks
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.images import image_like
 from DoseReadyLib.provenance import provenance_of
@@ -59,8 +58,6 @@ def compare_media(
     Sideways scattering is left out: it would let the penumbra, not the range, set R80 on sloping distal edges.
     Water-equivalent thickness is taken to the far side of `target`, or without one to the reference's R80.
     """
-    if not isinstance(plan, IonPlan):
-        raise InputError(f"The {plan.named} is for photons, which have no range. Give a scanned proton plan.")
     for medium, role in ((reference, "reference CT"), (test or reference, "test CT")):
         require_same_frame(plan.provenance, "plan", provenance_of(medium.grid), role)
     planned = scaled_beams(plan, settings)

@@ -11,12 +11,12 @@ from DoseReadyLib.arrays import BoolArray, FloatArray
 JUDGED_PERCENTILE = 75
 FEWEST_RAYS = 20
 MARGIN_PERCENT, MARGIN_MM = 3.5, 1.0
-"""The usual margin. It covers every source of range error, so it is a scale, never our limit."""
+"""The usual margin. It covers all sources of range error, so it is a scale, never a limit."""
 
 
 @dataclass(frozen=True, eq=False)
 class BeamRange:
-    """One beam's range, in geometric mm. Maps are beam's-eye views, indexed [y, x], and NaN where no ray is compared."""
+    """One beam's range, in geometric mm. Maps are beam's-eye views, indexed [y, x], NaN where no ray is compared."""
 
     name: str
     gantry_deg: float

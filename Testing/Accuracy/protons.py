@@ -1,20 +1,19 @@
 """The proton engine against NIST, Monte Carlo codes and a planning system, and test plans on the real legs."""
 
+import dataclasses
+
 import numpy as np
-import scipy.io
 from scipy import ndimage
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.bragg_curve import bragg_curve
-from DoseEvaluationLib.engines.calibration import GENERIC
+from DoseEvaluationLib.engines.pencil_beam import GY_PER_MEV_PER_MM3
+from DoseEvaluationLib.engines.proton_machine import GENERIC as GENERIC_MACHINE
 from DoseEvaluationLib.engines.proton_physics import energy_mev
-from DoseEvaluationLib.gamma import gamma
 from DoseEvaluationLib.ion_plan import RBE
-from DoseEvaluationLib.meterset import in_protons
-from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import quick_plan
-from DoseEvaluationLib.plans import read_plan
+from DoseEvaluationLib.proton_fitting import fit_proton_files
 from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.trial_target import choose_target
@@ -22,20 +21,24 @@ from DoseReadyLib import files
 from DoseReadyLib.body import ct_body
 from DoseReadyLib.images import hu_of, image_like, mask_of, spacing_zyx_mm, values_of
 from DoseReadyLib.rasterize import structure_mask
+from Testing.Accuracy import _proton_clinic as clinic
+from Testing.Benchmarks import _mcsquare
 from Testing.DoseEvaluation.protons import phantoms
+from Testing.DoseEvaluation.protons.monte_carlo_cases import Case
+from Testing.DoseEvaluation.protons.test_fitting import matrad_entries, measurement_files
 from Testing.figures import markdown_table, real_data
 
-GY_PER_MEV_PER_G = 1.602177e-10
+PEAK_SHARES = np.array([0.02, 0.25, 0.5, 0.75])
 
 
 def measure(work):
-    return "\n\n".join([_range(), _curve_shape(), _clinic(), _legs()])
+    return "\n\n".join([_range(), _curve_shape(work), _clinic(), _fit(work), _legs()])
 
 
 def _range():
     table = np.loadtxt(real_data("reference-tables") / "nist" / "pstar_water_liquid.csv", delimiter=",", skiprows=1)
     rows = []
-    for mev in (70, 80, 100, 125, 150, 175, 200, 225, 230):
+    for mev in (70, 75, 80, 90, 100, 125, 150, 175, 200, 225, 230):
         pstar_mm = 10 * np.exp(np.interp(np.log(mev), np.log(table[:, 0]), np.log(table[:, 3])))
         errors_mm = []
         for spacing_mm in (1.0, 2.0):
@@ -58,90 +61,86 @@ def _range():
     ) + markdown_table(["MeV", "PSTAR, mm", "1 mm grid", "2 mm grid (default)"], rows)
 
 
-def _curve_shape():
-    path = real_data("reference-tables") / "proton" / "protons_Generic.mat"
+def _curve_shape(work):
     rows = []
-    for entry in scipy.io.loadmat(path, squeeze_me=True, struct_as_record=False)["machine"].data[14:101:21]:
+    for entry in matrad_entries(real_data("reference-tables"))[14:101:21]:
         r80_mm = phantoms.fall_off_mm(entry.depths, entry.Z)
-        curve = bragg_curve(float(energy_mev(r80_mm)))
-        at_mm = r80_mm * np.array([0.02, 0.25, 0.5, 0.75])
-        ratios = np.interp(at_mm, curve.depths_mm, 10 * curve.total_mev_per_mm) / np.interp(
-            at_mm, entry.depths, entry.Z
+        mev = float(energy_mev(r80_mm))
+        curve = bragg_curve(
+            dataclasses.replace(GENERIC_MACHINE.source(mev), spread_mev=entry.energySpectrum.sigma * mev / 100)
         )
-        energy = np.trapezoid(10 * curve.total_mev_per_mm, curve.depths_mm) / np.trapezoid(entry.Z, entry.depths)
-        rows.append([f"{r80_mm:.0f}", *(f"{100 * (ratio - 1):+.1f}%" for ratio in (*ratios, energy))])
+        rows.append(["matRad", *_shape_errors(curve.depths_mm, 10 * curve.total_mev_per_mm, entry.depths, entry.Z)])
+    for mev in (160.0, 220.0):
+        box = phantoms.grid((-150, -2, -150), (150, 320, 150), (10, 1, 10))
+        ct, body = phantoms.painted(box, lambda x, y, z: -1000 * (y < 0)), phantoms.painted(box, lambda x, y, z: y > 0)
+        case = Case(phantoms.field(mev, 0, sources_mm=(2000, 2000)), ct, body)
+        beam, folder = case.plan.beams[0], work / f"mcsquare-{mev:g}"
+        if not (folder / "Outputs" / "Dose.mhd").exists():
+            _mcsquare.prepare(folder, beam, case.medium, 0, 20_000, threads=1)
+            _mcsquare.run(folder)
+        gy_mm2 = 100 * values_of(_mcsquare.result(folder, beam, case.medium).dose).sum(axis=(0, 2))
+        theirs, curve = gy_mm2 / (RBE * 1e8 * GY_PER_MEV_PER_MM3), bragg_curve(GENERIC_MACHINE.source(mev))
+        depths_mm = phantoms.axes_mm(ct)[1].ravel()
+        rows.append(["MCsquare", *_shape_errors(curve.depths_mm, curve.total_mev_per_mm, depths_mm[2:], theirs[2:])])
     return (
-        "**Bragg curves.** Dose per proton against matRad's Monte Carlo curves of the same R80, with no scaling. The "
-        "peaks are compared only through the whole curve's area, since the two machines differ in energy spread.\n\n"
-    ) + markdown_table(["R80, mm", "entrance", "25% of R80", "50%", "75%", "area"], rows)
+        "**Bragg curves.** Integral depth dose per proton against two Monte Carlo codes, with each one's energy spread "
+        "and no scaling: matRad's stored curves at the same R80, and MCsquare at the same energy. Depths are shares "
+        "of R80.\n\n"
+    ) + markdown_table(["reference", "R80, mm", "entrance", "25%", "50%", "75%", "peak", "area"], rows)
 
 
-def _clinic_plan(folder):
-    return read_plan(
-        next(path for path in sorted(folder.glob("*.dcm")) if not path.name.startswith(("RD", "RS", "CT")))
-    )
-
-
-def _clinic_protons_per_mu():
-    """At 100 MeV, from the clinic's own beam model."""
-    path = real_data("proton-water-raystation") / "beam_model" / "DCPT_beam_model__v2.csv"
-    model = np.loadtxt(path, delimiter=",", skiprows=3, usecols=(0, 3), encoding="utf-8")
-    return float(np.interp(100, *model.T))
-
-
-def _block(stopping_power, slab_y_mm=0.0):
-    """The clinic's block of solid water, 205 mm deep, with a 5 mm slab of PMMA across the isocentre."""
-    block_hu, slab_hu = np.interp([stopping_power, 1.16], GENERIC(np.arange(1000.0)), np.arange(1000.0))
-    box = phantoms.grid((-110, -115, -110), (110, 115, 110), (2.5, 1.25, 2.5))
-    body = phantoms.painted(box, lambda x, y, z: (abs(x) < 102.5) & (abs(y) < 102.5) & (abs(z) < 100))
-    hu = values_of(phantoms.painted(box, lambda x, y, z: np.where(abs(y - slab_y_mm) < 2.5, slab_hu, block_hu)))
-    return image_like(np.where(mask_of(body), hu, -1000), box), body
-
-
-def _on_axis(dose):
-    x, y, z = (along.ravel() for along in phantoms.axes_mm(dose))
-    return y, values_of(dose)[abs(z) < 10][:, :, abs(x) < 10].mean(axis=(0, 2))
+def _shape_errors(depths_mm, ours, their_depths_mm, theirs):
+    r80_mm = phantoms.fall_off_mm(their_depths_mm, theirs)
+    at_mm = r80_mm * PEAK_SHARES
+    ratios = [*np.interp(at_mm, depths_mm, ours) / np.interp(at_mm, their_depths_mm, theirs), ours.max() / theirs.max()]
+    ratios.append(np.trapezoid(ours, depths_mm) / np.trapezoid(theirs, their_depths_mm))
+    return [f"{r80_mm:.0f}", *(f"{100 * (ratio - 1):+.1f}%" for ratio in ratios)]
 
 
 def _clinic():
-    folder, rows = real_data("proton-water-raystation"), []
-    for name, curve in (("plan01_sobp", "plan01*.dat"), ("plan02_mono", "plan02*.dat")):
-        plan, settings = _clinic_plan(folder / name), DoseSettings(dose_spacing_mm=1, protons_per_mu=1)
-        protons = sum(layer.weights.sum() for beam in in_protons(plan, settings)[0] for layer in beam.layers)
-        ct, body = _block(1.02, plan.beams[0].geometry.isocentre_mm[1])
-        y_mm, ours = _on_axis(recalculate(plan, ct, settings, body))
-        depths_cm, theirs = np.loadtxt(next((folder / "topas_depth_dose").glob(curve)), usecols=(0, 1)).T
-        their_y_mm = 10 * depths_cm + plan.beams[0].geometry.isocentre_mm[1]
-        rows.append(
+    found = {
+        "`plan01_sobp`, TOPAS": clinic.against_topas("plan01_sobp"),
+        "`plan02_mono`, TOPAS": clinic.against_topas("plan02_mono"),
+        "`plan03_sobp_raystation`": clinic.against_raystation("plan03_sobp_raystation"),
+        "`plan06_sobp_4d`, phantom A": clinic.against_raystation("plan06_sobp_4d", plan06=clinic.PLAN06_AS_MEASURED),
+        "`plan06_sobp_4d`, phantom B": clinic.against_raystation("plan06_sobp_4d", plan06=clinic.PLAN06_AS_PLANNED),
+    }
+    rows = [[name, f"{a.pass_percent:.1f}%", f"{a.r80_mm:+.2f}", f"{a.output_factor:.3f}"] for name, a in found.items()]
+    return (
+        "**A clinic's plans**, by the pencil beam on the clinic's own beam model (version 5 for plan 06, else version "
+        "2); nothing is fitted to them. Against TOPAS, gamma is 2%/1 mm along the axis, in dose per proton, and the "
+        "factor is not applied. Against RayStation, it is 2%/2 mm in 3D after the factor. Plan 03 takes its materials "
+        "from its structures, and its scale from its stated beam dose, since its MU is not the beam model's. Plan 06 "
+        "comes with no phantom, so both of these are solid water of stopping power 1.03. A is the publisher's "
+        "measurement: the isocentre 43.7 mm deep, and a PMMA slab. B has no slab, and its surface where RayStation's "
+        "entrance dose starts to rise, 45 mm before the isocentre. That dose's 2.5 mm voxels fix the surface only to "
+        "about 1 mm, and so R80. Data: Danish Centre for Particle Therapy, CC BY 4.0.\n\n"
+    ) + markdown_table(["plan", "gamma", "R80, ours − theirs, mm", "output factor"], rows)
+
+
+def _fit(work):
+    entries = matrad_entries(real_data("reference-tables"))[10:101]
+    machine = fit_proton_files(measurement_files(entries[::10], work), "matRad").machine
+    errors = []
+    for entry in np.delete(entries, np.s_[::10]):
+        source = machine.source(entry.energy)
+        curve = bragg_curve(source)
+        ours = 10 * curve.total_mev_per_mm * source.protons_per_mu / 1e8
+        errors.append(
             [
-                f"`{name}`, TOPAS, per proton",
-                *_differences(y_mm, ours / RBE / protons / GY_PER_MEV_PER_G, their_y_mm, theirs),
-                "",
+                phantoms.fall_off_mm(curve.depths_mm, ours) - phantoms.fall_off_mm(entry.depths, entry.Z),
+                phantoms.peak_width_mm(curve.depths_mm, ours) - phantoms.peak_width_mm(entry.depths, entry.Z),
+                100 * np.abs(np.interp(entry.depths, curve.depths_mm, ours, right=0) - entry.Z).max() / entry.Z.max(),
+                source.sigmas_mm[0] - entry.initFocus.sigma[4],
             ]
         )
-    theirs = files.read_dose(next((folder / "plan03_sobp_raystation").glob("RD*")))
-    ct, body = _block(1.0)
-    ours = recalculate(_clinic_plan(folder / "plan03_sobp_raystation"), ct, DoseSettings(), body, theirs)
-    ours = image_like(values_of(ours) / RBE, ours)
-    results = gamma(image_like(values_of(theirs), theirs), ours, GammaSettings(criteria=("2/2", "3/3")), body)
-    passed = ", ".join(f"{result.pass_percent:.1f}%" for result in results)
-    rows.append(["`plan03_sobp_raystation`, RayStation", *_differences(*_on_axis(ours), *_on_axis(theirs)), passed])
     return (
-        "**A clinic's plans**, recalculated on the generic machine, whose spots are smaller and peaks sharper than "
-        "the clinic's. Dose is compared on the axis, from 5 mm deep to 10 mm before R80. Stopping powers follow each "
-        "code's own materials: solid water 1.02 in TOPAS and 1.00 in RayStation, PMMA 1.16. RayStation's plan is "
-        "scaled by its stated beam dose. Data: Danish Centre for Particle Therapy, CC BY 4.0.\n\n"
-    ) + markdown_table(["plan and reference", "R80, mm", "mean dose", "worst dose", "gamma 2%/2 mm, 3%/3 mm"], rows)
-
-
-def _differences(y_mm, ours, their_y_mm, theirs):
-    r80_mm = phantoms.fall_off_mm(their_y_mm, theirs)
-    compared = (their_y_mm > -97.5) & (their_y_mm < r80_mm - 10)
-    percent = 100 * (np.interp(their_y_mm[compared], y_mm, ours) / theirs[compared] - 1)
-    return (
-        f"{phantoms.fall_off_mm(y_mm, ours) - r80_mm:+.1f}",
-        f"{percent.mean():+.1f}%",
-        f"{max(percent, key=abs):+.1f}%",
+        f"**A fitted machine.** Ten of matRad's simulated energies, from {entries[0].energy:.0f} to "
+        f"{entries[-1].energy:.0f} MeV, stand in for measurements. The worst errors among the {len(errors)} energies "
+        "between them, which the fit did not see:\n\n"
+    ) + markdown_table(
+        ["R80, mm", "peak width, mm", "depth dose, % of its peak", "spot sigma, mm"],
+        [[f"{error:.2f}" for error in np.abs(errors).max(axis=0)]],
     )
 
 
@@ -149,7 +148,7 @@ def _legs():
     rows = []
     for case in sorted(real_data("sarcoma-leg").glob("STS_*")):
         ct, tumour = files.read_image(case / "ct.mha", "CT"), files.read_structures(case / "gtv.mha").structures[0]
-        body, settings = ct_body(ct), PlanSettings()
+        body, settings = ct_body(ct), PlanSettings(dose=clinic.PENCIL_BEAM)
         plan = quick_plan(ct, tumour, settings, body)
         dose = recalculate(plan, ct, settings.dose, body)
         percent = 100 * values_of(dose)[structure_mask(tumour, dose)] / settings.prescription_gy

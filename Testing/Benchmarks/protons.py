@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan, Layer
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import make_plan
+from DoseEvaluationLib.planning import quick_plan
 from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib import files
@@ -63,7 +63,7 @@ def _race(python, work, side_mm):
 def _leg(work):
     case = real_data("sarcoma-leg") / "STS_014"
     ct, tumour = files.read_image(case / "ct.mha", "CT"), files.read_structures(case / "gtv.mha").structures[0]
-    plan, planning = timed(lambda: make_plan(ct, tumour, PlanSettings()), 2)
+    plan, planning = timed(lambda: quick_plan(ct, tumour, PlanSettings()), 2)
     _, recalculation = timed(lambda: recalculate(plan, ct, DoseSettings()))
     words = ["recalculate", write_plan(plan, work / "plan.dcm", True), case / "ct.mha", "--out", work / "dose.mha"]
     command = [sys.executable, "-m", "doseready", *words, "--overwrite"]
@@ -74,7 +74,7 @@ def _leg(work):
             for repeats in (1, 2)
         )
     return [
-        [f"`make_plan` ({plan.beams[0].spot_count} spots)", _shown(planning)],
+        [f"`quick_plan` ({plan.beams[0].spot_count} spots)", _shown(planning)],
         ["`recalculate`", _shown(recalculation)],
         ["`doseready recalculate`, with start-up and files", _shown(later)],
         ["the same on first use, which compiles", _shown(first)],

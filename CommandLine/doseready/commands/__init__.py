@@ -12,6 +12,7 @@ COMMANDS = {
     "convert": "convert an image or dose to .mha, .nrrd, .nii.gz or a DICOM folder",
     "train": "fit a synthesis model to a cohort of MR and CT pairs",
     "synthesize": "make a CT from an MR",
+    "validate": "compare synthesis methods on a cohort by cross-validation, with a ranked report",
     "align": "align a CT to its MR, as the reference for a synthetic CT",
     "plan": "make a proton or photon plan for a case that has none",
     "robustness": "recalculate a plan under set-up and range errors, and give its DVH bands",

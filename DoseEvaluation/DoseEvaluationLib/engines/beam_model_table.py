@@ -11,7 +11,7 @@ from DoseEvaluationLib.engines.proton_machine import ProtonMachine, ShifterModel
 from DoseEvaluationLib.engines.proton_source import PhaseSpace, Source, SpotComponent
 from DoseEvaluationLib.engines.shifter_materials import AIR, PMMA, POLYCARBONATE, POLYETHYLENE, POLYSTYRENE, WATER
 from DoseEvaluationLib.machine_files import interpreting, require_within
-from DoseReadyLib.text_tables import Rows, read_lines, split_rows
+from DoseReadyLib.text_tables import Rows, number_in, read_lines, split_rows
 
 SKIN_MM = 100.0
 """Air is followed to this distance before the isocentre. Each 100 mm of it takes 0.1 mm of range."""
@@ -127,7 +127,7 @@ def _columns(rows: Rows, headings: tuple[str, ...]) -> list[list[float]]:
     for line, cells in rows[top + 1 :]:
         if cells[0].startswith("#") or not any(re.match(r"\W*\d", cell) for cell in cells):
             continue
-        values = [_number(cells[column]) if column < len(cells) else None for column in columns]
+        values = [number_in(cells[column]) if column < len(cells) else None for column in columns]
         row = [value for value in values if value is not None]
         if len(row) < len(columns) or any(cells[len(found) :]):
             raise ValueError(f"line {line} does not hold a plain number under each heading (no thousands separators)")
@@ -142,10 +142,5 @@ def _plain(heading: str) -> str:
     return re.sub(r"[^a-z0-9']", "", primed).lstrip("'")
 
 
-def _number(cell: str) -> float | None:
-    text = cell.strip().lstrip("'").replace("−", "-")
-    return float(text.replace(",", ".")) if re.fullmatch(_NUMBER, text) else None
-
-
 def _is_data(cells: list[str]) -> bool:
-    return sum(_number(cell) is not None for cell in cells) >= len(_CSV_HEADINGS)
+    return sum(number_in(cell) is not None for cell in cells) >= len(_CSV_HEADINGS)

@@ -105,9 +105,3 @@ def distal_range_mm(depths_mm: FloatArray, dose: FloatArray, level: float = 0.8)
     above, below = (np.take_along_axis(dose, np.expand_dims(index, 0), 0)[0] for index in (last, following))
     fraction = (above - threshold) / np.where(following > last, above - below, np.nan)
     return depths_mm[last] + fraction * (depths_mm[following] - depths_mm[last])
-
-
-def range_spread_mm(energy_mev: float) -> float:
-    from DoseEvaluationLib.engines.proton_machine import GENERIC
-
-    return GENERIC.source(energy_mev).range_spread_mm

@@ -10,7 +10,7 @@ from scipy import ndimage
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.fan import Fan
 from DoseEvaluationLib.engines.medium import Medium
-from DoseEvaluationLib.engines.traced_beam import fan_for, trace
+from DoseEvaluationLib.engines.traced_beam import fan_for, trace, traced_through_water
 from DoseEvaluationLib.ion_plan import IonBeam
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
@@ -19,11 +19,21 @@ from DoseReadyLib.images import index_to_patient, resample, values_of
 THINNEST_G_PER_CM3 = 1e-4
 
 
-def pencil_dose_gy(beams: Sequence[IonBeam], medium: Medium, grid: sitk.Image, settings: DoseSettings) -> FloatArray:
-    """RBE-weighted, for one fraction of beams whose weights are protons."""
+def pencil_dose_gy(
+    beams: Sequence[IonBeam], medium: Medium, grid: sitk.Image, settings: DoseSettings, checked: bool = True
+) -> FloatArray:
+    """RBE-weighted, for one fraction of beams whose weights are protons.
+
+    A few spots of a beam that was already checked need not pass `trace` on their own.
+    """
     total = np.zeros(grid.GetSize()[::-1], np.float32)
     for beam in progress.each(beams):
-        fan, dose = trace(beam, fan_for(beam, medium.corners_mm, settings.dose_spacing_mm), medium).dose_gy()
+        fan = fan_for(beam, medium.corners_mm, settings.dose_spacing_mm)
+        if checked:
+            traced = trace(beam, fan, medium)
+        else:
+            traced = traced_through_water(beam, fan, fan.integrals(medium.continued, medium.device), medium.device)
+        fan, dose = traced.dose_gy()
         fan.add_to(total, grid, _voxel_means(dose, fan, grid), medium.device)
     return total * _mass_stopping_ratio(medium, grid) if settings.dose_to == "medium" else total
 

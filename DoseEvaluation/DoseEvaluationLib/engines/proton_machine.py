@@ -13,12 +13,10 @@ from DoseEvaluationLib.engines.proton_source import PhaseSpace, Source, SpotComp
 from DoseEvaluationLib.engines.shifter_materials import WATER, Material
 from DoseEvaluationLib.machine_files import require_within
 
-LOWEST_MEV, HIGHEST_MEV = 70.0, 230.0
-SPOT_SIGMAS_MM = (7.0, 2.7)
-ENERGY_SPREADS_MEV = (0.573, 0.30)
+GENERIC_MEV = (70.0, 230.0)
+GENERIC_SIGMAS_MM = (7.0, 2.7)
+GENERIC_SPREADS_MEV = (0.573, 0.30)
 """Chosen so that the peak's width at 80% is 1.7 mm at the lowest energy and 8.5 mm at the highest."""
-RANGE_SHIFTER_MM = 75.0
-SOURCE_DISTANCES_MM = (2000.0, 2000.0)
 MONITOR_REFERENCE_MEV = 100.0
 ENERGY_ROUNDING_MEV = 0.05
 """How far a plan's energy may lie outside the machine's."""
@@ -63,7 +61,7 @@ class ProtonMachine:
     sources: tuple[Source, ...] = field(repr=False)
     """In order of rising nominal energy."""
     range_shifters: tuple[ShifterModel, ...] = ()
-    source_distances_mm: tuple[float, float] = SOURCE_DISTANCES_MM
+    source_distances_mm: tuple[float, float] = (2000.0, 2000.0)
     """For new plans. A plan that is read brings its own."""
     timing: DeliveryTiming = DeliveryTiming()
     is_generic: bool = False
@@ -124,15 +122,15 @@ class ProtonMachine:
 
 def _generic_source(energy_mev: float) -> Source:
     """Scattering in the nozzle makes the spot's size linear in 1/energy."""
-    spot = PhaseSpace(float(np.interp(-1 / energy_mev, (-1 / LOWEST_MEV, -1 / HIGHEST_MEV), SPOT_SIGMAS_MM)))
-    spread_mev = float(np.interp(energy_mev, (LOWEST_MEV, HIGHEST_MEV), ENERGY_SPREADS_MEV))
+    spot = PhaseSpace(float(np.interp(-1 / energy_mev, -1 / np.array(GENERIC_MEV), GENERIC_SIGMAS_MM)))
+    spread_mev = float(np.interp(energy_mev, GENERIC_MEV, GENERIC_SPREADS_MEV))
     return Source(energy_mev, energy_mev, spread_mev, (SpotComponent(1.0, spot, spot),))
 
 
 GENERIC = ProtonMachine(
     "Generic",
-    tuple(_generic_source(mev) for mev in np.linspace(LOWEST_MEV, HIGHEST_MEV, 81).tolist()),
-    (ShifterModel("75 mm water", RANGE_SHIFTER_MM),),
+    tuple(_generic_source(mev) for mev in np.linspace(*GENERIC_MEV, 81).tolist()),
+    (ShifterModel("75 mm water", 75.0),),
     is_generic=True,
 )
 """The energies, spot sizes, peak widths and range shifter given by Schmitz et al."""

@@ -40,6 +40,8 @@ class TracedBeam:
         crossing = (np.diff(self.water_mm, axis=0) > 0) & (self.water_mm[:-1] < reach_mm) & self.fluence.any(axis=-1)
         found = np.flatnonzero(crossing.any(axis=(1, 2)))
         margin = int(BEYOND_SKIN_MM / self.fan.step_mm) + 2
+        if not found.size:
+            return self.fan, np.zeros(self.fan.shape, np.float32)
         planes = slice(max(found[0] - margin, 0), min(found[-1] + margin, len(self.water_mm)))
         engine = PencilBeam(self.spots, self.fan, self.water_mm, planes, self.device)
         return engine.fan, engine.dose_gy(self.fluence)

@@ -53,7 +53,7 @@ def field(energy_mev, half_width_mm=30, protons=1e8, geometry=None, sources_mm=P
     return IonPlan((IonBeam("Beam 1", geometry or BeamGeometry((0, 0, 0), 0.0), sources_mm, (layer,), shifter),))
 
 
-def depth_dose(plan, ct, body, x_mm=0.0, settings=DoseSettings()):  # noqa: B008 (frozen)
+def depth_dose(plan, ct, body, x_mm=0.0, settings=DoseSettings(proton_engine="pencil-beam")):  # noqa: B008 (frozen)
     """y and dose every half millimetre along a line of the tank."""
     line = grid((x_mm - 0.5, 0, -0.5), (x_mm + 0.5, ct.GetSize()[1] * ct.GetSpacing()[1] - 20, 0.5), (1, 0.5, 1))
     return axes_mm(line)[1].ravel(), values_of(recalculate(plan, ct, settings, body, line)).ravel()

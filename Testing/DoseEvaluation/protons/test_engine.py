@@ -21,7 +21,7 @@ from Testing.DoseEvaluation.protons.phantoms import depth_dose, fall_off_mm, fie
 
 PSTAR_RANGE_MM = {70: 40.80, 100: 77.18, 150: 157.75, 200: 259.59, 225: 317.42}
 PSTAR_150_MEV_CM2_PER_G = 5.445
-SETTINGS = DoseSettings()
+SETTINGS = DoseSettings(proton_engine="pencil-beam")
 
 
 def profile(plan, ct, body, y_mm):

@@ -20,7 +20,7 @@ from DoseReadyLib.provenance import provenance_of
 from Testing.DoseEvaluation.protons.phantoms import depth_dose, fall_off_mm, field, tank
 
 PLAN = dataclasses.replace(
-    field(120, 8, sources_mm=(2000, 2500), shifter=RangeShifter(40, 150)),
+    field(120, 8, sources_mm=(2000, 2500), shifter=RangeShifter(40, 150, "RS4")),
     fractions=5,
     prescription_gy=10.0,
     target_name="Tümör",
@@ -47,7 +47,7 @@ def test_a_plan_comes_back_as_it_was_written(tmp_path_factory, gantry, couch, po
     read = read_plan(write_plan(plan, tmp_path_factory.mktemp("plan")))
     (beam,) = read.beams
     assert (read.fractions, read.prescription_gy, read.target_name) == (5, 10, "Tümör")
-    assert (beam.range_shifter, beam.source_distances_mm) == (RangeShifter(40, 150), (2000, 2500))
+    assert (beam.range_shifter, beam.source_distances_mm) == (RangeShifter(40, 150, "RS4"), (2000, 2500))
     np.testing.assert_allclose(beam.geometry.beam_to_patient(), geometry.beam_to_patient(), atol=1e-7)
     np.testing.assert_allclose(beam.spots_mm, layer.spots_mm, rtol=1e-6)
     np.testing.assert_allclose(beam.layers[0].weights, layer.weights, rtol=1e-6)
@@ -69,7 +69,8 @@ def test_a_written_plan_is_valid_dicom_unapproved_and_for_research(tmp_path, pro
     [
         ("beam", {"RadiationType": "ION"}, "radiation type ION"),
         ("beam", {"NumberOfCompensators": 1}, "compensator"),
-        ("beam", {"NumberOfWedges": 1, "NumberOfBoli": 1}, "wedge and a bolus"),
+        ("beam", {"NumberOfWedges": 1, "NumberOfBlocks": 1}, "aperture and a wedge"),
+        ("beam", {"NumberOfBoli": 1}, "bolus that refers to no structure"),
         ("beam", {"NumberOfRangeModulators": 1}, "ridge filter"),
         ("beam", {"IonBeamLimitingDeviceSequence": [item(RTBeamLimitingDeviceType="MLCX")]}, "multileaf"),
         ("beam", {"LateralSpreadingDeviceSequence": [item(LateralSpreadingDeviceType="SCATTERER")]}, "scatterer"),
@@ -93,7 +94,17 @@ def test_a_written_plan_is_valid_dicom_unapproved_and_for_research(tmp_path, pro
 )
 def test_what_the_engine_does_not_model_is_refused_by_name(tmp_path, level, values, named):
     with pytest.raises(InputError, match=f"plan.dcm.*{named}"):
-        read_plan(edited(tmp_path, level, **values))
+        in_protons(read_plan(edited(tmp_path, level, **values)), DoseSettings())
+
+
+def test_layers_keep_their_order_their_paintings_and_the_bolus(tmp_path):
+    layers = tuple(Layer(mev, np.zeros((1, 2)), np.ones(1), n) for mev, n in ((120, 3), (110, 1), (120, 2)))
+    beam = dataclasses.replace(PLAN.beams[0], layers=layers, bolus_roi_numbers=(7,))
+    plan = read_plan(write_plan(dataclasses.replace(PLAN, beams=(beam,)), tmp_path))
+    assert [(layer.energy_mev, layer.paintings) for layer in plan.beams[0].layers] == [(120, 3), (110, 1), (120, 2)]
+    ct, body = tank(20, 10)
+    with pytest.raises(InputError, match="bolus, structure number 7"):
+        recalculate(plan, ct, DoseSettings(), body)
 
 
 def test_a_range_shifter_that_is_out_is_not_applied(tmp_path):
