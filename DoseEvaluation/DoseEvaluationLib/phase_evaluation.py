@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
-from DoseEvaluationLib.dose_accumulation import Accumulator
 from DoseEvaluationLib.dvh import dose_volume_histograms, dvh_notes
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_results import Evaluation
@@ -15,10 +14,14 @@ from DoseEvaluationLib.goal_text import parse_goals
 from DoseEvaluationLib.goals import check_goals, goals_of
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.metric_results import Dvh
+from DoseEvaluationLib.phase_figures import CURVE_PERCENTS, DoseFigures
+from DoseEvaluationLib.phase_interplay import InterplaySums
 from DoseEvaluationLib.phase_motion import Match, Motion, find_motion
 from DoseEvaluationLib.phase_pairs import Pair, fixed_names, pair_phases
-from DoseEvaluationLib.phase_results import CURVE_PERCENTS, DoseFigures, PhaseEvaluation, PhaseResult, listed
+from DoseEvaluationLib.phase_results import PhaseEvaluation, PhaseResult, listed
 from DoseEvaluationLib.phase_settings import PhaseSettings
+from DoseEvaluationLib.phase_sums import PhaseSum
+from DoseEvaluationLib.plans import Plan
 from DoseEvaluationLib.verdict import target_reservations
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
@@ -33,7 +36,8 @@ THREE_D_REFERENCE = (
     "The reference is one 3D CT, so breathing counts as a difference. The checks of each phase use the structures as "
     "drawn; the test doses and the goals use them as carried to the phase."
 )
-NO_INTERPLAY = "Each phase gets the whole plan and counts equally. Interplay of scanning and breathing is not modelled."
+EVEN_WEIGHTS = "In the accumulated doses, each phase gets the whole plan and counts equally."
+NO_INTERPLAY = "The interplay of the delivery's timing with breathing is not modelled."
 
 
 def evaluate_phases(
@@ -41,7 +45,7 @@ def evaluate_phases(
     test: Sequence[Phase],
     settings: PhaseSettings,
     *,
-    plan: IonPlan | None = None,
+    plan: Plan | None = None,
     structures: StructureSet | None = None,
     prescription_gy: float | None = None,
 ) -> PhaseEvaluation:
@@ -69,11 +73,15 @@ def evaluate_phases(
             prescription_gy=prescription_gy,
         )
         cycle = _Cycle(planning.reference, planning_ct, first, settings, is_3d)
+        if settings.breathing.interplay and len(pairs) == len(test):
+            cycle.follow_timing(test, first)
     with progress.stage("", share, 1.0):
-        results = {planning: cycle.add(planning, first)} if planning in pairs else {}
+        results = {}
+        evaluated = {planning: first}
         del first
-        for pair in progress.each([pair for pair in pairs if pair is not planning]):
-            results[pair] = cycle.add(pair)
+        for pair in progress.each(sorted(pairs, key=lambda pair: pair is not planning)):
+            results[pair] = cycle.add(pair, evaluated.pop(pair, None))
+            evaluated.clear()
     notes = [THREE_D_REFERENCE] if is_3d else []
     if len(pairs) < len(test):
         notes.append(f"Only {len(pairs)} of {len(test)} phases were evaluated and accumulated.")
@@ -93,27 +101,33 @@ class _Cycle:
         self.fixed = fixed_names(self.structures, settings.fixed_structures)
         self.later_settings = _for_later_phases(first)
         self.prescription_gy = first.reference_dvhs[self.target.structure.name].prescription_gy
-        self.goals, self.notes = goals_of(settings.evaluation.dvh), [NO_INTERPLAY]
+        self.goals, self.notes = goals_of(settings.evaluation.dvh), [EVEN_WEIGHTS]
         if not self.goals and self.prescription_gy:
             self.goals = parse_goals(DEFAULT_GOAL)
             self.notes.append(f"No goals were given, so the target's is {DEFAULT_GOAL} of the prescription.")
         self.planned = self._figures(first.reference_dvhs)
-        self.in_tissue = [Accumulator(first.reference_dose) for _ in range(2)]
-        self.in_room = [Accumulator(first.reference_dose) for _ in range(2 if self.fixed else 0)]
+        self.sums = [PhaseSum(first.reference_dose, self.fixed) for _ in range(2)]
         self.settings_used = first.summary()["settings"]
+        self.interplay: InterplaySums | None = None
+        self.order: Sequence[Phase] = ()
+
+    def follow_timing(self, phases: Sequence[Phase], first: Evaluation) -> None:
+        if isinstance(self.plan, IonPlan):
+            self.order = phases
+            self.interplay = InterplaySums(self.plan, len(phases), self.settings, first.reference_dose, self.fixed)
 
     def add(self, pair: Pair, evaluation: Evaluation | None = None) -> PhaseResult:
         name, ct = pair.test.name, self.ct
         motion: Motion | None = None
         match: Match | None = None
         has_own_motion = self.is_3d or self.settings.own_motion
-        with progress.stage(f"Registering phase {name}", 0.0, 0.4):
+        with progress.stage(f"Registering phase {name}", 0.0, 0.3):
             if pair.reference is not self.phase:
                 ct = pair.reference.read()
                 require_same_frame(provenance_of(self.ct), "planning phase", provenance_of(ct), "reference phase")
                 motion, match = find_motion(self.ct, ct)
             structures = self._carried(motion)
-        with progress.stage(f"Phase {name}", 0.4, 0.7 if has_own_motion else 1.0):
+        with progress.stage(f"Phase {name}", 0.3, 0.6 if has_own_motion else 0.8):
             evaluation = evaluation or evaluate(
                 ct,
                 pair.test.read(),
@@ -125,15 +139,16 @@ class _Cycle:
         evaluation = replace(evaluation, reservations=target_reservations(self.target) or evaluation.reservations)
         test_motion, test_dvhs = motion, evaluation.test_dvhs
         if has_own_motion:
-            with progress.stage(f"Registering phase {name}", 0.7, 1.0):
+            with progress.stage(f"Registering phase {name}", 0.6, 0.8):
                 test_motion, match = find_motion(self.patient, evaluation.test)
                 test_dvhs = self._dvhs(evaluation.test_dose, self._carried(test_motion))
 
         doses = evaluation.reference_dose, evaluation.test_dose
-        for total, dose, moved in zip(self.in_tissue, doses, (motion, test_motion), strict=True):
-            total.add(dose, moved.transform if moved else None)
-        for total, dose in zip(self.in_room, doses, strict=False):
-            total.add(dose, None)
+        for total, dose, moved in zip(self.sums, doses, (motion, test_motion), strict=True):
+            total.add(dose, moved)
+        if self.interplay:
+            with progress.stage(f"Interplay in phase {name}", 0.8, 1.0):
+                self.interplay.add(self.order.index(pair.test), evaluation, test_motion)
         return PhaseResult(
             name=name,
             reference_name="" if self.is_3d else pair.reference.name,
@@ -145,13 +160,11 @@ class _Cycle:
         )
 
     def result(self, phases: Sequence[PhaseResult], notes: Sequence[str]) -> PhaseEvaluation:
-        doses = [total.dose() for total in self.in_tissue]
-        dvhs = [self._dvhs(dose, self.structures) for dose in doses]
-        for histograms, total in zip(dvhs, self.in_room, strict=False):
-            histograms |= {n: dvh for n, dvh in self._dvhs(total.dose(), self.structures).items() if n in self.fixed}
-        notes = [*notes, *self.notes, *dvh_notes(dvhs[1]), *_notes_of(phases)]
+        doses, dvhs = [total.in_tissue.dose() for total in self.sums], [self._summed_dvhs(one) for one in self.sums]
+        untimed = [] if self.interplay else [NO_INTERPLAY]
+        notes = [*notes, *self.notes, *untimed, *dvh_notes(dvhs[1]), *_notes_of(phases)]
         reservations = list(target_reservations(self.target))
-        if (share := max(total.incomplete_share() for total in self.in_tissue)) > NOTED_INCOMPLETE_SHARE:
+        if (share := max(total.in_tissue.incomplete_share() for total in self.sums)) > NOTED_INCOMPLETE_SHARE:
             notes.append(
                 f"{share:.1%} of the treated volume leaves the images in some phase, and gets the others' mean."
             )
@@ -173,6 +186,7 @@ class _Cycle:
             test=self._figures(dvhs[1]),
             reference_dose=doses[0],
             test_dose=doses[1],
+            interplay=self.interplay.result(lambda s: self._figures(self._summed_dvhs(s))) if self.interplay else None,
             reservations=tuple(reservations),
             notes=tuple(dict.fromkeys(notes)),
             settings={"own_motion": self.is_3d or self.settings.own_motion} | self.settings_used,
@@ -185,6 +199,9 @@ class _Cycle:
     def _dvhs(self, dose: sitk.Image, structures: StructureSet) -> dict[str, Dvh]:
         dvh = self.settings.evaluation.dvh
         return dose_volume_histograms(dose, structures, self.prescription_gy, dvh.smooth_shapes, dvh.isodose_percent)
+
+    def _summed_dvhs(self, total: PhaseSum) -> dict[str, Dvh]:
+        return total.dvhs(lambda dose: self._dvhs(dose, self.structures))
 
     def _figures(self, dvhs: Mapping[str, Dvh]) -> DoseFigures:
         target = self.target.structure.name
@@ -200,6 +217,8 @@ def _for_later_phases(first: Evaluation) -> EvaluationSettings:
     values = first.settings.values() | {"target": first.target.structure.name, "structures_on": "reference"}
     if values["bone_probe"] == "auto" and first.plan_is_ours and not values["gantry_angles_deg"]:
         values["bone_probe"] = "on"
+    if first.dose_record and first.dose_record.engine == "monte-carlo":
+        values["proton_engine"] = "monte-carlo"
     return EvaluationSettings.from_values(values)
 
 

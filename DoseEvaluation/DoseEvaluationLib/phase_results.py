@@ -11,25 +11,13 @@ import SimpleITK as sitk
 from DoseEvaluationLib.evaluation_results import Verdict
 from DoseEvaluationLib.goals import GoalResult
 from DoseEvaluationLib.headline_figures import ORGAN_DOSES, TARGET_DOSES, decimals_of, headline_figures
-from DoseEvaluationLib.ion_plan import IonPlan
+from DoseEvaluationLib.phase_figures import DoseFigures
+from DoseEvaluationLib.phase_interplay import Interplay
 from DoseEvaluationLib.phase_motion import Match
+from DoseEvaluationLib.plans import Plan
 from DoseReadyLib import __version__
-from DoseReadyLib.arrays import FloatArray
 
 SIDES = ("reference", "test")
-
-
-@dataclass(frozen=True, eq=False)
-class DoseFigures:
-    """Of one dose, in the structures as they lie where it was delivered."""
-
-    structures: dict[str, dict[str, float | None]]
-    goals: tuple[GoalResult, ...]
-    target_curve_gy: FloatArray
-    """The target's dose at each of `CURVE_PERCENTS`."""
-
-
-CURVE_PERCENTS = tuple(step / 2 for step in range(201))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +43,7 @@ class PhaseEvaluation:
     target: str
     target_found_as: str
     fixed_structures: tuple[str, ...]
-    plan: IonPlan
+    plan: Plan
     plan_is_ours: bool
     planned: DoseFigures
     reference: DoseFigures
@@ -63,6 +51,7 @@ class PhaseEvaluation:
     reference_dose: sitk.Image
     test_dose: sitk.Image
     """These four are accumulated over the phases, on the planning CT."""
+    interplay: Interplay | None
     reservations: tuple[str, ...]
     notes: tuple[str, ...]
     settings: dict[str, Any]
@@ -93,15 +82,21 @@ class PhaseEvaluation:
             for outcome, words in [("fail", fails), ("inconclusive", "cannot be checked against")]:
                 names = [phase.name for phase in self.phases if phase.test.goals[index].outcome == outcome]
                 places = [listed(names)] if names else []
-                places += ["the accumulated dose"] if self.test.goals[index].outcome == outcome else []
+                places += [name for name, dose in self._sums.items() if dose.goals[index].outcome == outcome]
                 if places:
                     sentences.append(f'The plan {words} "{_goal_text(planned)}" in {" and in ".join(places)}.')
         return tuple(sentences)
 
     @property
+    def _sums(self) -> dict[str, DoseFigures]:
+        with_interplay = {"the course with interplay": self.interplay.course} if self.interplay else {}
+        return {"the accumulated dose": self.test} | with_interplay
+
+    @property
     def goals_met(self) -> bool | None:
-        """On every test phase and on the accumulated dose; None without goals, or where one cannot be decided."""
-        outcomes = {goal.outcome for dose in (self.test, *(p.test for p in self.phases)) for goal in dose.goals}
+        """On every test phase and on the accumulated doses; None without goals, or where one cannot be decided."""
+        doses = *self._sums.values(), *(phase.test for phase in self.phases)
+        outcomes = {goal.outcome for dose in doses for goal in dose.goals}
         return False if "fail" in outcomes else True if outcomes == {"pass"} else None
 
     def table(self) -> list[list[str]]:
@@ -116,6 +111,19 @@ class PhaseEvaluation:
             if span:
                 median, low, high = (f"{span[key]:z.{decimals_of(name)}f}" for key in ("median", "min", "max"))
                 rows.append([name, f"{median} [{low}, {high}]"])
+        return rows + self._interplay_rows()
+
+    def _interplay_rows(self) -> list[list[str]]:
+        if not self.interplay:
+            return []
+        groups = {"static": [self.planned], "even 4D": [self.test], "interplay, course": [self.interplay.course]}
+        groups["interplay, single fractions"] = list(self.interplay.fractions)
+        rows = []
+        for key, figure in TARGET_DOSES.items():
+            for name, doses in groups.items():
+                if span := _span(dose.structures[self.target][key] for dose in doses):
+                    spread = f" [{span['min']:.2f}, {span['max']:.2f}]" if len(doses) > 1 else ""
+                    rows.append([f"{self.target} {figure}, {name} (Gy)", f"{span['median']:.2f}{spread}"])
         return rows
 
     def summary(self) -> dict[str, Any]:
@@ -137,6 +145,7 @@ class PhaseEvaluation:
             },
             "goals": [self._goal_row(index) for index in range(len(self.planned.goals))],
             "phases": [_phase_summary(phase) for phase in self.phases],
+            "interplay": self.interplay and self.interplay.summary(),
             "settings": self.settings,
             "version": __version__,
         }

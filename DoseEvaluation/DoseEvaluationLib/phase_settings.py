@@ -7,6 +7,22 @@ from DoseReadyLib.settings import Settings, setting
 
 
 @dataclass(frozen=True)
+class InterplaySettings(Settings):
+    interplay: bool = setting(True, "For a proton plan, also deliver each spot in the breathing phase of its moment.")
+    breathing_period_s: float = setting(4.0, "Length of one breath, in seconds.", minimum=0.5, maximum=30.0)
+    starting_phase_percent: float | None = setting(
+        None,
+        "Where in the breath every beam starts, in percent from the first phase. Without it, each starts at random.",
+        minimum=0,
+        maximum=100,
+        advanced=True,
+    )
+    interplay_fractions: int = setting(
+        3, "How many single fractions to show beside the whole course.", minimum=0, maximum=20, advanced=True
+    )
+
+
+@dataclass(frozen=True)
 class PhaseSettings(Settings):
     planning_phase: float | None = setting(
         None,
@@ -28,4 +44,5 @@ class PhaseSettings(Settings):
         "Follow the test phases' own motion and not the reference's, as for a scan of another day.",
         advanced=True,
     )
+    breathing: InterplaySettings = field(default_factory=InterplaySettings)
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)

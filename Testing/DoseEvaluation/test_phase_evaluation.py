@@ -22,7 +22,7 @@ from DoseReadyLib.structures import Structure, StructureSet
 from Testing.DoseEvaluation._blocks import X_MM, Y_MM, Z_MM, cube, cubes, on_grid, water_hu
 
 GRID = on_grid(X_MM)
-QUICK = {"gantry_angles_deg": (0.0,), "dose_spacing_mm": 4.0}
+QUICK = {"gantry_angles_deg": (0.0,), "dose_spacing_mm": 4.0, "proton_engine": "pencil-beam", "interplay": False}
 
 
 def ball_mm(z_mm):
@@ -120,6 +120,7 @@ def test_a_tumour_that_breathes_out_of_the_field_loses_its_goal_although_the_tes
     write_image(tumour().mask, tmp_path / "GTV.mha")
     out, cts = tmp_path / "out", ["--reference", tmp_path / "ct.mha", "--test", tmp_path / "ct.mha"]
     options = ["--planning-phase", 1, "--gantry-angles", 0, "--dose-spacing-mm", 4, "--goals", "D95% >= 54 Gy"]
+    options += ["--proton-engine", "pencil-beam", "--breathing-period-s", 3]
     found = doseready("evaluate-4d", *cts, "--structures", tmp_path / "GTV.mha", *options, "--out", out, "--json").json
 
     assert (found["verdict"], found["goals_met"]) == ("pass", False)
@@ -130,6 +131,8 @@ def test_a_tumour_that_breathes_out_of_the_field_loses_its_goal_although_the_tes
     assert mean["test"]["max"] == approx(60, rel=0.02)
     assert mean["accumulated_test"] == approx((mean["test"]["min"] + mean["test"]["max"]) / 2, rel=0.01)
     assert values_of(read_dose(out / "accumulated_test_dose.nrrd")).max() == approx(60, rel=0.1)
+    assert found["interplay"]["breathing_period_s"] == 3
+    assert values_of(read_dose(out / "interplay_dose.nrrd")).max() == approx(60, rel=0.1)
     rows = list(csv.DictReader((out / "phases.csv").read_text("utf-8-sig").splitlines()))
     assert [(row["phase"], row["goals failed"]) for row in rows] == [("0", "1"), ("1", "0")]
     assert tmp_path.name not in (out / "report.html").read_text("utf-8") + (out / "results.json").read_text("utf-8")

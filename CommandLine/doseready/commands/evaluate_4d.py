@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="CT",
         help="the 4D CT to judge: a folder of phases, a .seq.nrrd, or ct.mha for ct_phase00.mha and so on",
     )
-    parser.add_argument("--plan", type=Path, help="an RT Ion Plan to calculate on every phase; by default one is made")
+    parser.add_argument("--plan", type=Path, help="a photon or proton plan for every phase; by default one is made")
     parser.add_argument("--structures", type=Path, metavar="S", help="the target and organs on the planning phase")
     add_output(parser, "DIR", "the folder for the report, its tables and the accumulated doses")
     add_evaluation_settings(parser, PhaseSettings)

@@ -4,6 +4,7 @@ A pencil beam scatters every ray as if its neighbours had crossed the same matte
 and fails beside gas and metal, and for the nuclear halo of a range shifter that stands far from the skin.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.engines.pencil_beam import skin_depth_mm
 from DoseEvaluationLib.engines.traced_beam import COARSEST_RAYS_MM, TracedBeam, fan_for, trace
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan
-from DoseEvaluationLib.meterset import in_protons
+from DoseEvaluationLib.meterset import scaled_beams
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray
 from DoseReadyLib.images import image_like
@@ -27,33 +28,27 @@ FIELD_MARGIN_MM = 20.0
 
 
 def proton_engine_for(plan: IonPlan, medium: Medium, settings: DoseSettings) -> str:
-    """Either "pencil-beam" or "monte-carlo"."""
+    """Either "pencil-beam" or "monte-carlo". The medium holds the plan's bolus, if it has one."""
     if settings.proton_engine != "auto":
         return settings.proton_engine
-    if settings.dose_to == "medium" or pencil_beam_fault(in_protons(plan, settings)[0], medium):
-        return "monte-carlo"
-    return "pencil-beam"
+    beams = [dataclasses.replace(beam, bolus_roi_numbers=()) for beam in scaled_beams(plan, settings)]
+    return "monte-carlo" if _misleads_a_pencil_beam(beams, medium) else "pencil-beam"
 
 
-def pencil_beam_fault(beams: Sequence[IonBeam], medium: Medium) -> str:
-    """Why a pencil beam would be wrong, or nothing."""
+def _misleads_a_pencil_beam(beams: Sequence[IonBeam], medium: Medium) -> bool:
     powers = sitk.GetArrayViewFromImage(medium.stopping_power)
     # The skin's own voxels are partly air.
     lung = (powers < LUNG_POWER) & ~morphology.grown(~medium.body, (1, 1, 1))
-    kinds = [
-        ("lung or gas", lung, LUNG_PATH_MM, MOST_LUNG_PERCENT),
-        ("metal", powers > METAL_POWER, METAL_PATH_MM, MOST_METAL_PERCENT),
-    ]
-    for beam in beams:
+    kinds = [(lung, LUNG_PATH_MM, MOST_LUNG_PERCENT), (powers > METAL_POWER, METAL_PATH_MM, MOST_METAL_PERCENT)]
+    kinds = [kind for kind in kinds if kind[0].any()]
+    for beam in (beam for beam in beams if kinds or beam.range_shifter):
         traced = trace(beam, fan_for(beam, medium.corners_mm, COARSEST_RAYS_MM, FIELD_MARGIN_MM), medium)
-        for name, voxels, path_mm, most_percent in kinds:
-            if voxels.any() and (percent := _crossing_percent(traced, medium, voxels, path_mm)) > most_percent:
-                return f"{percent:.0f}% of the protons of {beam.name} cross {name}"
-        if shifter := beam.range_shifter:
-            gap_mm = shifter.distance_mm + skin_depth_mm(traced.fan, traced.water_mm, beam)
-            if gap_mm > WIDEST_GAP_MM:
-                return f"the range shifter of {beam.name} stands {gap_mm:.0f} mm from the skin"
-    return ""
+        if any(_crossing_percent(traced, medium, voxels, path_mm) > most for voxels, path_mm, most in kinds):
+            return True
+        shifter = beam.range_shifter
+        if shifter and shifter.distance_mm + skin_depth_mm(traced.fan, traced.water_mm, beam) > WIDEST_GAP_MM:
+            return True
+    return False
 
 
 def _crossing_percent(traced: TracedBeam, medium: Medium, voxels: BoolArray, path_mm: float) -> float:

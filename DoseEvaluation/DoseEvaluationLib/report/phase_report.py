@@ -9,7 +9,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from DoseEvaluationLib.headline_figures import TARGET_DOSES
-from DoseEvaluationLib.phase_results import CURVE_PERCENTS, SIDES, PhaseEvaluation
+from DoseEvaluationLib.phase_figures import CURVE_PERCENTS
+from DoseEvaluationLib.phase_interplay import Interplay
+from DoseEvaluationLib.phase_results import SIDES, PhaseEvaluation
 from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.report.folder import REPORT
 from DoseEvaluationLib.report.overview import write_overview
@@ -18,7 +20,7 @@ from DoseReadyLib.files import write_image
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.spreadsheets import write_rows
 
-COLOURS = {"planned": "#8a939e", "reference": "#1f5f9e", "test": "#c8561a"}
+COLOURS = {"planned": "#8a939e", "reference": "#1f5f9e", "test": "#c8561a", "interplay": "#5b2c83"}
 GRID = "#e4e7eb"
 
 
@@ -26,11 +28,15 @@ def write_phase_evaluation(evaluation: PhaseEvaluation, folder: Path, overwrite:
     """Returns the report's path."""
     results = evaluation.summary()
     plots = {"phases": partial(_phase_figure, evaluation), "dvh": partial(_dvh_figure, evaluation)}
+    if evaluation.interplay:
+        plots["interplay"] = partial(_interplay_figure, evaluation, evaluation.interplay)
     with new_output(folder, overwrite) as draft:
         draft.mkdir()
         write_overview("phases.html", results, plots, draft, shown_doses=evaluation.shown_doses())
         write_image(evaluation.reference_dose, draft / "accumulated_reference_dose.nrrd")
         write_image(evaluation.test_dose, draft / "accumulated_test_dose.nrrd")
+        if evaluation.interplay:
+            write_image(evaluation.interplay.dose, draft / "interplay_dose.nrrd")
         if evaluation.plan_is_ours:
             write_plan(evaluation.plan, draft / "plan.dcm")
         write_rows(map(_phase_row, results["phases"]), draft / "phases.csv")
@@ -48,6 +54,9 @@ def _dose_rows(evaluation: PhaseEvaluation) -> Iterator[dict[str, Any]]:
     doses = [("planned", "reference", evaluation.planned)]
     doses += [(phase.name, side, getattr(phase, side)) for phase in evaluation.phases for side in SIDES]
     doses += [("accumulated", side, getattr(evaluation, side)) for side in SIDES]
+    if interplay := evaluation.interplay:
+        doses += [("interplay", "test", interplay.course)]
+        doses += [(f"interplay, fraction {n}", "test", one) for n, one in enumerate(interplay.fractions, 1)]
     for phase, side, dose in doses:
         yield from ({"phase": phase, "ct": side, "structure": name} | row for name, row in dose.structures.items())
 
@@ -89,4 +98,19 @@ def _dvh_figure(evaluation: PhaseEvaluation) -> Figure:
         axes.grid(color=GRID)
         axes.legend(loc="lower left", fontsize=8.5, frameon=False)
     panels[0].set_ylabel("Volume (%)")
+    return figure
+
+
+def _interplay_figure(evaluation: PhaseEvaluation, interplay: Interplay) -> Figure:
+    figure = Figure(figsize=(WIDTH_INCHES, 3.0), layout="constrained")
+    axes = figure.subplots()
+    for number, one in enumerate(interplay.fractions):
+        label = None if number else "Interplay, single fractions"
+        axes.plot(one.target_curve_gy, CURVE_PERCENTS, color=COLOURS["interplay"], alpha=0.35, lw=0.9, label=label)
+    axes.plot(evaluation.planned.target_curve_gy, CURVE_PERCENTS, color=COLOURS["planned"], label="Static")
+    axes.plot(evaluation.test.target_curve_gy, CURVE_PERCENTS, color=COLOURS["test"], label="Even 4D")
+    axes.plot(interplay.course.target_curve_gy, CURVE_PERCENTS, "--", color=COLOURS["interplay"], label="Interplay")
+    axes.set(xlabel="Target dose (Gy)", ylabel="Volume (%)", ylim=(0, 102))
+    axes.grid(color=GRID)
+    axes.legend(loc="lower left", fontsize=8.5, frameon=False)
     return figure

@@ -39,6 +39,7 @@ def run(
         "plan": as_text(report.with_name("plan.dcm")) if evaluation.plan_is_ours else None,
         "reference_dose": evaluation.reference_dose,
         "test_dose": evaluation.test_dose,
+        "interplay_dose": evaluation.interplay and evaluation.interplay.dose,
     }
 
 

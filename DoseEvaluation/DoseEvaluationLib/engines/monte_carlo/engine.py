@@ -64,7 +64,7 @@ def proton_dose(
         for beam in beams:
             trace(beam, fan_for(beam, medium.corners_mm, COARSEST_RAYS_MM), medium)
         lattice = lattice_for(beams, medium, grid)
-    run = Run(beams, machine, lattice, medium.device, (settings.dose_seed,), _batch_size(beams, grid, settings))
+    run = _Run(beams, machine, lattice, medium.device, (settings.dose_seed,), _batch_size(beams, grid, settings))
     with progress.stage("", 0.05, 1.0):
         if protons:
             run.extend_to(max(round(protons / (2 * run.batch_size)), 1))
@@ -73,7 +73,24 @@ def proton_dose(
     return run.dose(grid, settings.dose_to)
 
 
-class Run:
+def partial_dose_gy(
+    beams: Sequence[IonBeam],
+    lattice: Lattice,
+    device: str,
+    grid: sitk.Image,
+    settings: DoseSettings,
+    protons: float,
+    stream: tuple[int, ...],
+) -> FloatArray:
+    """Of some spots of the lattice's beams, from about so many histories. Each `stream` has noise of its own."""
+    pairs = math.ceil(4 * protons / LARGEST_BATCH)
+    batch_size = max(round(protons / (2 * pairs)), SMALLEST_BATCH)
+    run = _Run(beams, beams[0].machine, lattice, device, (settings.dose_seed, *stream), batch_size)
+    run.extend_to(pairs)
+    return run.dose(grid, settings.dose_to).dose_gy
+
+
+class _Run:
     """Pairs of equal batches of some beams through one lattice."""
 
     def __init__(
