@@ -8,6 +8,8 @@ from DoseEvaluationLib.engines.calibration_tables import calibration_for
 from DoseReadyLib.images import AIR_HU, image_like, values_of
 from DoseReadyLib.provenance import provenance_of, with_provenance
 
+CONVERTED = "Its HU were turned into stopping power, to match the other image."
+
 
 def is_stopping_power(ct: sitk.Image, settings: DoseSettings) -> bool:
     is_marked = provenance_of(ct).is_stopping_power
@@ -26,7 +28,8 @@ def as_stopping_power(ct: sitk.Image, calibration: Calibration) -> sitk.Image:
     for plane in values:
         matter = plane > AIR_HU
         plane[matter] = 1000 * (calibration(plane[matter]) - 1)
-    return with_provenance(image_like(values, ct), provenance_of(ct), is_stopping_power=True)
+    known = provenance_of(ct)
+    return with_provenance(image_like(values, ct), known, is_stopping_power=True, notes=(*known.notes, CONVERTED))
 
 
 def on_one_scale(

@@ -70,7 +70,7 @@ def read_calibration(path: Path, unnamed: tuple[Quantity, ...] = _FOR_EITHER_RAD
 
 def _headings(rows: Rows) -> list[str]:
     """The last row above the numbers, joined with the one before if it is a row of units."""
-    last, before = ([[], []] + [cells for _, cells in rows])[:-3:-1]
+    last, before = (rows[-back][1] if len(rows) >= back else [] for back in (1, 2))
     if len(before) == len(last) and sum(map(bool, before)) >= 2 and any(map(_HU.search, before)):
         return [f"{upper} {lower}" for upper, lower in zip(before, last, strict=True)]
     return last

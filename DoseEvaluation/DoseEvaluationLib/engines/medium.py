@@ -17,7 +17,7 @@ from DoseEvaluationLib.engines.fan import Fan
 from DoseEvaluationLib.engines.matter import Box, Insert, Matter, placed, shape_of
 from DoseEvaluationLib.engines.overrides import Assignment, assignments_of, filling
 from DoseEvaluationLib.engines.voxel_shares import lengthwise_axis
-from DoseEvaluationLib.stopping_power_images import calibration_of
+from DoseEvaluationLib.stopping_power_images import CONVERTED, calibration_of
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import SKIN_HU, ct_body
@@ -221,7 +221,7 @@ def medium_of(
     notes = [_OTHERS_ARE_AIR if filled.has_matter_outside_body else _ALL_IS_AIR]
     notes += [*(one.note for one in filled.applied), *filled.notes]
     notes += [_BODY_OVERRIDDEN] * filled.fills_body + [_METAL] * bool((own[box] & (hu[box] >= METAL_HU)).any())
-    if calibration is STOPPING_POWER_SCALE:
+    if calibration is STOPPING_POWER_SCALE and CONVERTED not in provenance_of(ct).notes:
         notes.append(f"The {role} is read as 1000 × (stopping power − 1). No HU curve or table is applied to it.")
     cut = cut_surface(ct, inside)
     return Medium(
