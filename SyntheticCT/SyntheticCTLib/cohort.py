@@ -12,6 +12,8 @@ _ROLES = {
     "mr": re.compile(r"mri?([\W_\d].*)?"),
     "ct": re.compile(r"ct"),
     "mask": re.compile(r"mask"),
+    "structures": re.compile(r"structures(\.seg)?|rtstruct|rs(\..*)?"),
+    "plan": re.compile(r"(rt)?plan|r[pn](\..*)?"),
 }
 
 
@@ -27,23 +29,23 @@ class Case:
     """The contrast of each of `mrs`, "" where it is unknown. Empty if none is known."""
 
 
+def patients_in(path: Path) -> list[PatientFiles]:
+    if patients := list_patients(path, _ROLES, ("mr", "ct")):
+        return patients
+    raise InputError(f'Cohort "{path}" holds no patient. Each needs a folder with an "mr" and a "ct" in it.')
+
+
+def case_of(patient: PatientFiles) -> Case:
+    images = patient.at_least_one("mr"), patient.required("ct"), patient.optional("mask")
+    return Case(patient.name, *images, contrasts_of(patient))
+
+
 def read_cohort(path: Path | str) -> list[Case]:
     path = Path(path)
-    cases = [
-        Case(
-            patient.name,
-            patient.at_least_one("mr"),
-            patient.required("ct"),
-            patient.optional("mask"),
-            contrasts_of(patient),
-        )
-        for patient in list_patients(path, _ROLES, ("mr", "ct"))
-    ]
+    cases = [case_of(patient) for patient in patients_in(path)]
     # Several contrasts in a folder are taken in the order of their names, which must therefore agree.
     if path.is_dir() and len({tuple(map(stem, case.mrs)) for case in cases if len(case.mrs) > 1}) > 1:
         raise InputError(f'In cohort "{path}", the MRs have different names. Every patient needs the same contrasts.')
-    if not cases:
-        raise InputError(f'Cohort "{path}" holds no patient. Each needs a folder with an "mr" and a "ct" in it.')
     for case in cases:
         if len(case.mrs) != len(cases[0].mrs):
             raise InputError(

@@ -10,7 +10,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image, read_mask
 from DoseReadyLib.provenance import SIMULATED, provenance_of
 from DoseReadyLib.threads import in_threads, one_blas_thread
-from SyntheticCTLib.alignment import align_prepared
+from SyntheticCTLib.alignment import Alignment, align_prepared
 from SyntheticCTLib.cohort import Case
 from SyntheticCTLib.methods.protocol import trained_method_named
 from SyntheticCTLib.model import Model
@@ -68,6 +68,12 @@ def fit_model(pairs: Sequence[TrainingPair], settings: TrainingSettings, simulat
 
 def store_pair(case: Case, settings: AlignmentSettings, path: Path) -> bool:
     """Prepares and aligns one patient, saves the pair, and says whether the patient is simulated."""
+    pair, _ = aligned_pair(case, settings)
+    pair.save(path)
+    return SIMULATED in provenance_of(pair.mr.grid).notes
+
+
+def aligned_pair(case: Case, settings: AlignmentSettings) -> tuple[TrainingPair, Alignment]:
     mr = prepare([read_image(source, "MR") for source in case.mrs], settings.preparation, names=case.names)
     aligned = align_prepared(mr, read_image(case.ct, "CT"), settings, mr.grid)
     mask = images.mask_of(aligned.mask)
@@ -75,5 +81,4 @@ def store_pair(case: Case, settings: AlignmentSettings, path: Path) -> bool:
         mask &= images.resample_mask(read_mask(case.mask), mr.grid)
         if not mask.any():
             raise InputError(f'Mask "{case.mask}" does not overlap the body in "{case.mrs[0]}". Draw it on the MR.')
-    TrainingPair(mr, images.hu_of(aligned.ct), mask).save(path)
-    return SIMULATED in provenance_of(mr.grid).notes
+    return TrainingPair(mr, images.hu_of(aligned.ct), mask), aligned
