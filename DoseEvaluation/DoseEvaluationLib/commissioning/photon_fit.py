@@ -56,10 +56,9 @@ class PhotonFit:
         for beam in self.beams:
             calibration = beam.model.calibration.description
             lines.append(f"{beam.model.label}, {calibration}: {beam.pass_percent:.1f}% of points within {CRITERIA}")
-            lines += [
-                f"  {field_label(one.scan)}, {one.scan.label}: {one.pass_percent:.1f}%, largest gamma {one.gamma.max():.2f}"
-                for one in beam.scans
-            ]
+            for one in beam.scans:
+                agreement = f"{one.pass_percent:.1f}%, largest gamma {one.gamma.max():.2f}"
+                lines.append(f"  {field_label(one.scan)}, {one.scan.label}: {agreement}")
             if beam.outputs:
                 worst = max(beam.outputs, key=lambda one: abs(one.difference_percent))
                 lines.append(

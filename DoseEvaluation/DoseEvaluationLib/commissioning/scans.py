@@ -129,7 +129,7 @@ def _depth_dose(depths_mm: FloatArray, values: FloatArray) -> tuple[FloatArray, 
         depths_mm, values = -depths_mm[::-1], values[::-1]
     if depths_mm[0] > 50 or depths_mm[-1] < 150:
         raise ScanError(
-            f"has a depth dose from {depths_mm[0]:g} to {depths_mm[-1]:g} mm. Give one that covers 50 to 150 mm at least"
+            f"has a depth dose from {depths_mm[0]:g} to {depths_mm[-1]:g} mm. Give one that covers 50 to 150 mm"
         )
     shallow, deep = np.interp([50, 150], depths_mm, values)
     if depths_mm[values.argmax()] > 55 or not 0.4 * shallow < deep < 0.8 * shallow:
@@ -147,12 +147,12 @@ def _centre_mm(
     if np.abs(direction).max() < 1:
         return 0.0
     half_mm = set_up.field_mm[int(direction.argmax())] / 2 * (set_up.ssd_mm + origin_mm[2]) / SOURCE_MM
+    # Half the dose on the axis can lie well inside an unflattened field.
+    level = max(np.interp([-0.75 * half_mm, 0.75 * half_mm], positions_mm, values).min() / 2, 0.15 * values.max())
     edges_mm = []
     for side in (-1, 1):
         places_mm, doses = side * positions_mm[::side], values[::side]
-        # Half the dose on the axis can lie well inside an unflattened field.
-        level = np.interp(0.75 * half_mm, places_mm, doses) / 2
-        outside = np.flatnonzero((places_mm > 0) & (doses < max(level, 0.15 * values.max())))
+        outside = np.flatnonzero((places_mm > 0) & (doses < level))
         if len(outside) and outside[0]:
             edges_mm.append(side * np.interp(-level, -doses[outside[0] - 1 :][:2], places_mm[outside[0] - 1 :][:2]))
         elif places_mm[-1] > 1.1 * half_mm + 10:
