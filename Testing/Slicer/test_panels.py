@@ -335,6 +335,15 @@ def test_aligning_and_training_run_from_their_forms(synthesis, patient, tmp_path
     assert "forest" in synthesis.results.headline.text
 
 
+def test_methods_are_compared_from_their_form(synthesis, patient, tmp_path):
+    for role in ("mr", "ct"):
+        synthesis.logic.export(patient[role], tmp_path / "cohort" / "one" / f"{role}.nrrd")
+    folders = {"cohort": str(tmp_path / "cohort"), "out": str(tmp_path / "ranking")}
+    apply(synthesis, "validate", **folders, methods="bulk", radiations="none", deformable=False, correct_bias=False)
+    assert "bulk ranks first" in synthesis.results.headline.text and "scheduler" not in synthesis.form.fields
+    assert (tmp_path / "ranking" / "report.html").is_file()
+
+
 def test_the_console_examples_in_the_manual_run(tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "slicer.md").read_text(encoding="utf-8"), re.DOTALL)
     monkeypatch.chdir(tmp_path)

@@ -7,13 +7,14 @@ from DoseReadyLib.scene.panel.fields import STRUCTURES, NodeField, PathField, Te
 from DoseReadyLib.scene.panel.form import Arguments, Form
 from DoseReadyLib.scene.panel.mask_fields import mask_fields, with_mask
 from SyntheticCTLib.methods import TRAINED_METHODS
+from SyntheticCTLib.scene.validation import validation_form
 from SyntheticCTLib.settings import AlignmentSettings, SynthesisSettings, TrainingSettings
 
 FURTHER_CONTRASTS = {"second_mr": "Second MR", "third_mr": "Third MR", "fourth_mr": "Fourth MR"}
 
 
 def forms() -> list[Form]:
-    return [_synthesize(), _train(), _align()]
+    return [_synthesize(), _train(), validation_form(), _align()]
 
 
 def _synthesize() -> Form:

@@ -18,6 +18,7 @@ from DoseReadyLib.scene.registration import add_registration
 from DoseReadyLib.scene.results import Outputs, Result
 from SyntheticCTLib import tasks
 from SyntheticCTLib.model_header import method_of
+from SyntheticCTLib.scene.validation import validation_steps
 from SyntheticCTLib.settings import AlignmentSettings, SynthesisSettings, TrainingSettings
 
 
@@ -72,6 +73,11 @@ class SyntheticCTLogic(Logic):
         outputs = Outputs(self.moduleName, None, f"Trained the {summary['method']} model {destination.name}", ())
         outputs.table("figures", f"{destination.stem} training", figure_columns(figures))
         return outputs.result({"model": str(destination)} | summary)
+
+    @operation
+    def validate(self, cohort: Path | str, out: Path | str, **settings: Any) -> Steps[Result]:
+        """Cross-validate `methods` on a cohort's folder or CSV list. `out` is a new folder for the report."""
+        return validation_steps(self.moduleName, cohort, out, settings)
 
     @operation
     def align(self, mr: Any, ct: Any, **settings: Any) -> Steps[Result]:

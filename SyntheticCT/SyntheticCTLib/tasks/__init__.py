@@ -8,6 +8,7 @@ _PREPARATION = (*KERNELS, "scikit-image")
 ALIGN = Task(f"{__name__}.align", _PREPARATION)
 SYNTHESIZE = Task(f"{__name__}.synthesize", (*_PREPARATION, "safetensors"))
 TRAIN = Task(f"{__name__}.train", (*_PREPARATION, "safetensors", "scikit-learn"))
+VALIDATE = Task(f"{__name__}.validate", (*TRAIN.packages, "dask", "distributed", "jinja2", "matplotlib"))
 
 
 def for_methods(task: Task, *methods: str) -> Task:

@@ -1,0 +1,72 @@
+"""One method's synthetic CTs for the patients of one fold, from a model that saw none of them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.outputs import new_output
+from DoseReadyLib.threads import one_blas_thread
+from SyntheticCTLib.methods import NETWORK_METHODS, TRAINED_METHODS
+from SyntheticCTLib.methods.protocol import Fitted, method_named
+from SyntheticCTLib.pairs import StoredPairs
+from SyntheticCTLib.settings import TrainingSettings
+from SyntheticCTLib.training import fit_model
+from SyntheticCTLib.validation.references import Reference
+from SyntheticCTLib.validation.settings import ValidationSettings
+from SyntheticCTLib.validation.work import changed_values, name_for, stamps_of
+
+
+@dataclass(frozen=True)
+class Fold:
+    method: str
+    training: tuple[Reference, ...]
+    tested: tuple[Reference, ...]
+    settings: TrainingSettings | None
+    """None for a method that learns nothing."""
+    folder: Path
+
+    def made_for(self, patient: Reference) -> Path:
+        return self.folder / f"{patient.folder.name}.npz"
+
+
+def folds_of(method: str, patients: Sequence[Reference], settings: ValidationSettings, work: Path) -> list[Fold]:
+    """Patients are dealt to the folds in turn, so methods with as many folds have the same ones."""
+    if method not in TRAINED_METHODS:
+        return [Fold(method, (), (patient,), None, work / "made" / name_for(method)) for patient in patients]
+    learning, count = settings.learning, settings.folds_for(method, len(patients))
+    checkpoints = learning.network.budget.checkpoints or str(work / "checkpoints")
+    training = TrainingSettings.from_values(learning.values() | {"method": method, "checkpoints": checkpoints})
+    unused = {"checkpoints"} if method in NETWORK_METHODS else set(learning.network.values())
+    used = {name: value for name, value in changed_values(learning).items() if name not in unused}
+    start = stamps_of([Path(used["start_from"])]) if "start_from" in used else []
+    folds = []
+    for number in range(count):
+        others = tuple(patient for n, patient in enumerate(patients) if n % count != number)
+        name = name_for(method, used, start, [patient.folder.name for patient in others])
+        folds.append(Fold(method, others, tuple(patients[number::count]), training, work / "made" / name))
+    return folds
+
+
+@one_blas_thread()
+def run_fold(fold: Fold) -> None:
+    """A patient that the method refuses gets the refusal in place of a CT, and the others go on."""
+    method, began = method_named(fold.method), time.perf_counter()
+    pairs = StoredPairs([patient.pair_path for patient in fold.training])
+    fitted = fit_model(pairs, fold.settings).fitted if fold.settings else Fitted()
+    training_seconds = time.perf_counter() - began
+    for patient in fold.tested:
+        mr, began = patient.pair().mr, time.perf_counter()
+        try:
+            prediction = method.predict(mr, fitted)
+            made = {"hu": np.rint(prediction.hu).astype(np.int16), "seconds": time.perf_counter() - began}
+            made |= {"training_seconds": training_seconds}
+            if prediction.uncertainty_hu is not None:
+                made["uncertainty_hu"] = prediction.uncertainty_hu.astype(np.float16)
+        except InputError as error:
+            made = {"refusal": str(error)}
+        with new_output(fold.made_for(patient), overwrite=True) as draft:
+            np.savez(draft, allow_pickle=False, **made)
