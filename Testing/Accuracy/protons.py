@@ -54,11 +54,13 @@ def _range():
                     - surface_mm
                 )
             errors_mm.append(f"{max(np.array(found_mm) - pstar_mm, key=abs):+.2f}")
-        rows.append([mev, f"{pstar_mm:.1f}", *errors_mm])
+        along_rays_mm = compare_ranges(phantoms.field(mev, 8), ct, None, DoseSettings(), body).beams[0].range_mm
+        rows.append([mev, f"{pstar_mm:.1f}", f"{along_rays_mm - pstar_mm:+.2f}", *errors_mm])
     return (
         "**Range.** R80 of the calculated 3D dose in water, summed over each plane, minus the CSDA range of NIST "
-        "PSTAR. Each figure is the worst of four positions of the water's surface within the dose grid.\n\n"
-    ) + markdown_table(["MeV", "PSTAR, mm", "1 mm grid", "2 mm grid (default)"], rows)
+        "PSTAR. Each figure is the worst of four positions of the water's surface within the dose grid, read "
+        "by linear interpolation. `range` needs no grid. The aim of 0.5 mm is missed on the 2 mm grid below 100 MeV.\n\n"
+    ) + markdown_table(["MeV", "PSTAR, mm", "`range`", "1 mm grid", "2 mm grid (default)"], rows)
 
 
 def _curve_shape(work):

@@ -14,7 +14,7 @@ from DoseEvaluationLib.evaluation_settings import Tolerances
 from DoseEvaluationLib.range_analysis import RangeAnalysis
 from DoseEvaluationLib.range_comparison import BeamRange
 from DoseEvaluationLib.report.figures import DOTS_PER_INCH, STYLE
-from DoseEvaluationLib.report.range_plots import _view, range_figure
+from DoseEvaluationLib.report.range_plots import beams_eye_view, range_figure
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.spreadsheets import write_rows
@@ -29,9 +29,9 @@ def write_range_folder(analysis: RangeAnalysis, folder: Path, overwrite: bool = 
             figure = range_figure(beam, Tolerances()) if analysis.has_test else _depth_figure(beam)
             figure.suptitle(f"{beam.name}, gantry {beam.gantry_deg:g}°")
             figure.savefig(own / "range.png", dpi=DOTS_PER_INCH)
-            for name, values_mm in _maps(beam, analysis.has_test).items():
-                sitk.WriteImage(_image(beam, values_mm), own / f"{name}.mha")
-        write_rows((row for beam in beams for row in _spots(beam, analysis.has_test)), draft / "spots.csv")
+            for name, values_mm in maps_of(beam, analysis.has_test).items():
+                sitk.WriteImage(map_image(beam, values_mm), own / f"{name}.mha")
+        write_rows((row for beam in beams for row in spot_rows(beam, analysis.has_test)), draft / "spots.csv")
         figures = analysis.summary() | {"notes": analysis.notes}
         (draft / "range.json").write_text(json.dumps(figures, indent=2, allow_nan=False), encoding="utf-8")
 
@@ -39,12 +39,12 @@ def write_range_folder(analysis: RangeAnalysis, folder: Path, overwrite: bool = 
 def _depth_figure(beam: BeamRange) -> Figure:
     figure = Figure(figsize=(10, 3.2), layout="constrained")
     titles = ("R80 (mm)", "R90 (mm)", "Water thickness (mm)")
-    for axes, title, values_mm in zip(figure.subplots(1, 3), titles, _maps(beam, False).values(), strict=True):
-        _view(axes, beam, values_mm, title, None, "viridis")
+    for axes, title, values_mm in zip(figure.subplots(1, 3), titles, maps_of(beam, False).values(), strict=True):
+        beams_eye_view(axes, beam, values_mm, title, None, "viridis")
     return figure
 
 
-def _maps(beam: BeamRange, has_test: bool) -> dict[str, FloatArray]:
+def maps_of(beam: BeamRange, has_test: bool) -> dict[str, FloatArray]:
     maps = {"r80": beam.reference_r80_mm, "r90": beam.reference_r90_mm, "water_thickness": beam.reference_water_mm}
     if has_test:
         maps |= {"r80_shift": beam.shift_mm, "r90_shift": beam.r90_shift_mm}
@@ -52,7 +52,7 @@ def _maps(beam: BeamRange, has_test: bool) -> dict[str, FloatArray]:
     return {name: values_mm for name, values_mm in maps.items() if values_mm is not None}
 
 
-def _image(beam: BeamRange, values_mm: FloatArray) -> sitk.Image:
+def map_image(beam: BeamRange, values_mm: FloatArray) -> sitk.Image:
     """Its axes are IEC GANTRY x and y in the isocentre's plane."""
     image = sitk.GetImageFromArray(values_mm.astype(np.float32))
     image.SetOrigin([float(along[0]) for along in (beam.x_mm, beam.y_mm)])
@@ -60,7 +60,7 @@ def _image(beam: BeamRange, values_mm: FloatArray) -> sitk.Image:
     return image
 
 
-def _spots(beam: BeamRange, has_test: bool) -> Iterator[dict[str, Any]]:
+def spot_rows(beam: BeamRange, has_test: bool) -> Iterator[dict[str, Any]]:
     spots = beam.spots
     assert spots
     columns = {"energy_mev": spots.energy_mev, "gantry_x_mm": spots.spots_mm[:, 0], "gantry_y_mm": spots.spots_mm[:, 1]}
