@@ -10,8 +10,8 @@ from slicer.ScriptedLoadableModule import (
 
 HELP = """
 <p>Tells whether a CT is fit for dose calculation. Choose the real CT as the reference and the CT to judge, and click
-Apply. One proton plan is calculated on both, and the report gives a verdict from DVH, gamma and range.</p>
-<p>Job also offers each step alone, 4D CTs, cohorts, and the export of structures.</p>
+Apply. One photon or proton plan is calculated on both, and the report gives a verdict from DVH, gamma and range.</p>
+<p>Job also offers each step alone, robustness, 4D CTs, cohorts, fitting a machine, and the export of structures.</p>
 <p>To try it, load the generated pelvis from Sample Data. Research software, not a medical device.</p>
 """
 

@@ -17,7 +17,7 @@ from DoseEvaluationLib.report.folder import RESULTS
 from DoseReadyLib.cohort_files import PatientFiles, list_patients, patient_folders, patient_in
 from DoseReadyLib.dicom.search import read_header
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.files import read_dose, read_image, read_mask, read_structures
+from DoseReadyLib.files import read_dose, read_image, read_mask, read_stopping_power, read_structures
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.registration.stored import read_registration
 
@@ -100,7 +100,10 @@ def evaluate_case(
     """Runs in a worker, which need not see the output folder: it returns the report's files, less the images."""
     warnings.filterwarnings("ignore", module="pydicom")
     with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="doseready-") as scratch:
-        reference, test = read_image(paths["reference"], "CT"), read_image(paths["test"], "CT")
+        reference, test = (
+            read_stopping_power(paths[role]) if settings.holds_stopping_power(role) else read_image(paths[role], "CT")
+            for role in ("reference", "test")
+        )
         frames = provenance_of(reference), provenance_of(test)
         plan = read_plan(paths["plan"]) if "plan" in paths else None
         doses = (read_dose(paths["reference_dose"]), read_dose(paths["test_dose"])) if "test_dose" in paths else None

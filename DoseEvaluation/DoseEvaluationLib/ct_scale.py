@@ -33,7 +33,7 @@ class ScaledCts:
 def scaled_alike(reference: sitk.Image, test: sitk.Image, settings: EvaluationSettings, has_doses: bool) -> ScaledCts:
     """A stopping-power image never passes through the HU curve: the other CT is brought to its scale instead."""
     reference, test = (
-        marked_as_stopping_power(ct) if settings.stopping_power_image in (role, "both") else ct
+        marked_as_stopping_power(ct) if settings.holds_stopping_power(role) else ct
         for role, ct in (("reference", reference), ("test", test))
     )
     are_marked = [provenance_of(ct).is_stopping_power for ct in (reference, test)]

@@ -124,7 +124,8 @@ def evaluate(
         if planned_dose is not None:
             reproduction = reproduce(planned_dose, pair.reference, structures, anatomy.reference_body)
 
-    checks, inputs = verdict.all_checks(pair, dose, target, target_in_cts, noise, settings.tolerances), given.records()
+    inputs = given.records(settings)
+    checks = verdict.all_checks(pair, dose, target, target_in_cts, noise, settings.tolerances)
     matched, overridden = (
         target_percent(target.structure, where, anatomy.reference)
         for where in (anatomy.filled & ~anatomy.unseen, pair.overridden)

@@ -6,9 +6,15 @@ from dataclasses import dataclass
 import SimpleITK as sitk
 
 from DoseEvaluationLib.evaluation_results import InputRecord
-from DoseEvaluationLib.evaluation_settings import EvaluationSettings, LikeForLikeSettings
+from DoseEvaluationLib.evaluation_settings import EvaluationSettings, LikeForLikeSettings, files_in
 from DoseEvaluationLib.goals import require_checkable
-from DoseEvaluationLib.input_records import image_record, plan_record, registration_record, structures_record
+from DoseEvaluationLib.input_records import (
+    file_record,
+    image_record,
+    plan_record,
+    registration_record,
+    structures_record,
+)
 from DoseEvaluationLib.plan_summary import radiation_of
 from DoseEvaluationLib.plans import Plan
 from DoseReadyLib.errors import InputError
@@ -19,6 +25,7 @@ from DoseReadyLib.structures import StructureSet
 
 REFERENCE, TEST, TEST_DOSE, STRUCTURES, FIELD = "Reference CT", "Test CT", "Test dose", "Structures", "Field of view"
 PLANNED = "Planning system's dose"
+FILE_ROLES = {"machine": "Machine", "calibration": "Calibration", "density_calibration": "Density calibration"}
 ALIGN_FIRST = (
     "Here, give their DICOM registration with --registration, or pass --align rigid. "
     "For a synthetic CT, `doseready align MR CT --out aligned` makes a reference on the MR's grid."
@@ -127,11 +134,13 @@ class Inputs:
             roles |= {STRUCTURES} if by_frame or settings.structures_on == "test" else set()
         return roles
 
-    def records(self) -> tuple[InputRecord, ...]:
+    def records(self, settings: EvaluationSettings) -> tuple[InputRecord, ...]:
         records = [image_record(role, image) for role, image in self.images.items()]
         records += [plan_record(self.plan)] if self.plan else []
         records += [structures_record(self.structures)] if self.structures else []
         records += [registration_record(self.registration, self.reference)] if self.registration else []
+        files = {} if self.doses else files_in(settings.values())
+        records += [file_record(role, files[name]) for name, role in FILE_ROLES.items() if name in files]
         return tuple(records)
 
     def notes(self) -> list[str]:

@@ -189,7 +189,8 @@ class Evaluation:
     def basis(self) -> tuple[str, ...]:
         """What stands beside the verdict: how dose was calculated, and how well that matches the planning system."""
         sentences = [_statement(self.dose_record)] if self.dose_record else []
-        return (*sentences, *([self.reproduction.headline] if self.reproduction else []))
+        sentences += [self.reproduction.headline, self.reproduction.caution] if self.reproduction else []
+        return tuple(filter(None, sentences))
 
     def summary(self) -> dict[str, Any]:
         """Every figure, fit for JSON. It holds no file path and nothing that identifies the patient."""

@@ -116,3 +116,7 @@ class EvaluationSettings(Settings):
             raise InputError(
                 "An evaluation has two CTs, which --ct-values cannot tell apart. Use --stopping-power-image instead."
             )
+
+    def holds_stopping_power(self, role: str) -> bool:
+        """Whether the user says so of the "reference" or of the "test" CT."""
+        return self.stopping_power_image in (role, "both")

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
@@ -53,6 +54,10 @@ def plan_record(plan: Plan) -> InputRecord:
     radiation = "Photons" if isinstance(plan, PhotonPlan) else "Scanned protons"
     description = f"{radiation}: {_counted(len(plan.beams), 'beam')}, {_counted(plan.fractions, 'fraction')}"
     return InputRecord("Plan", description, _checksum(arrays))
+
+
+def file_record(role: str, path: Path) -> InputRecord:
+    return InputRecord(role, "The user's file, byte for byte", hashlib.sha256(path.read_bytes()).hexdigest())
 
 
 def registration_record(registration: Registration, reference: sitk.Image) -> InputRecord:

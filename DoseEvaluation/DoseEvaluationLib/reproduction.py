@@ -40,9 +40,16 @@ class Reproduction:
     notes: tuple[str, ...]
 
     @property
-    def is_close(self) -> bool:
-        is_usual = abs(self.output_factor - 1) <= USUAL_FACTOR_PERCENT / 100
-        return is_usual and self.gammas[0].pass_percent >= USUAL_PASS_PERCENT
+    def caution(self) -> str:
+        """Empty where the two agree as two engines usually do."""
+        if self.gammas[0].pass_percent < USUAL_PASS_PERCENT:
+            return f"That is under {USUAL_PASS_PERCENT:g}%: see where they differ before you rely on the verdict."
+        if abs(self.output_factor - 1) > USUAL_FACTOR_PERCENT / 100:
+            return (
+                f"The factor is over {USUAL_FACTOR_PERCENT:g}% from 1, so check the machine's calibration before you "
+                "use DoseReady's doses in Gy. It cancels between the CTs."
+            )
+        return ""
 
     @property
     def headline(self) -> str:
@@ -62,7 +69,7 @@ class Reproduction:
         }
         return {
             "headline": self.headline,
-            "is_close": self.is_close,
+            "caution": self.caution,
             "output_factor": self.output_factor,
             "gamma": [result.summary() for result in self.gammas],
             "structures": structures,

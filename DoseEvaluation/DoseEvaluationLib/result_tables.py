@@ -32,7 +32,7 @@ def beam_rows(plan: Record, paths: Record | None = None) -> Rows:
 def range_rows(ranges: Record) -> Rows:
     return [
         {key: value for key, value in beam.items() if key != "bragg_peaks"}
-        | {f"peak_{key}": value for key, value in (beam["bragg_peaks"] or {}).items()}
+        | {f"peak_{key}": value for key, value in (beam.get("bragg_peaks") or {}).items()}
         for beam in ranges["beams"]
     ]
 

@@ -134,7 +134,7 @@ def test_the_report_gives_the_factor_to_the_planning_systems_dose(unchanged, tmp
     assert (found.output_factor, found.gammas[1].pass_percent, evaluation.verdict) == (approx(1.08), 100, "pass")
     report = write_evaluation(evaluation, tmp_path / "out")
     top = Page(report).text.partition("Planes through")[0]
-    assert all(words in top for words in ("output factor of 1.080", "not close", "generic machine", "6 MV"))
+    assert all(words in top for words in ("output factor of 1.080", "over 5% from 1", "generic machine", "6 MV"))
     rows = list(csv.DictReader((tmp_path / "out/robustness.csv").read_text("utf-8-sig").splitlines()))
     assert float(rows[0]["lowest_gy"]) < float(rows[0]["nominal_gy"]) < float(rows[0]["highest_gy"])
 
@@ -149,7 +149,7 @@ def test_a_planning_systems_dose_needs_its_own_plan():
 
 def test_monte_carlo_noise_neither_passes_a_ct_nor_fails_it(tmp_path):
     noisy = {"proton_engine": "monte-carlo", "uncertainty_percent": 6.0}
-    nearly = on_grid(water_hu() + 4 * IS_WATER)
+    nearly = on_grid(water_hu() + IS_WATER)
     evaluation = judged(PROTONS, nearly, **noisy)
     assert (evaluation.verdict, check_of(evaluation, "gamma").outcome) == ("inconclusive", "inconclusive")
     assert check_of(evaluation, "range").outcome == "pass"

@@ -67,7 +67,9 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from DoseReadyLib.registration.stored import read_registration
 
     with progress.stage("Reading", 0.0, 0.05):
-        reference, test = _read_ct(arguments.reference), _read_ct(arguments.test)
+        reference, test = (
+            _read_ct(getattr(arguments, role), settings.holds_stopping_power(role)) for role in ("reference", "test")
+        )
         plan = arguments.plan and read_plan(arguments.plan)
         doses = arguments.doses and (read_dose(arguments.doses[0]), read_dose(arguments.doses[1]))
         owner = structures_owner(reference, test, settings.alike, plan, doses)
@@ -107,12 +109,12 @@ def run(arguments: argparse.Namespace) -> Outcome:
     return Outcome({"report": str(report)} | evaluation.summary(), "\n".join(lines), evaluation.notes)
 
 
-def _read_ct(path: Path) -> "sitk.Image":
-    from DoseReadyLib.files import read_image
+def _read_ct(path: Path, is_stopping_power: bool) -> "sitk.Image":
+    from DoseReadyLib.files import read_image, read_stopping_power
     from DoseReadyLib.phases import is_4d
 
     try:
-        return read_image(path, "CT")
+        return read_stopping_power(path) if is_stopping_power else read_image(path, "CT")
     except InputError as error:
         if is_4d(path):
             way_out = "Use `doseready evaluate-4d`, or name one phase."

@@ -24,6 +24,8 @@ class Look(Enum):
     DOSE = auto()
     DOSE_DIFFERENCE = auto()
     GAMMA = auto()
+    RANGE = auto()
+    RANGE_SHIFT = auto()
 
 
 def style(volumeNode: Any, look: Look) -> None:
@@ -44,6 +46,13 @@ def style(volumeNode: Any, look: Look) -> None:
         case Look.GAMMA:
             _set_map(displayNode, "DoseReady diverging", 0.0, 2.0, "Gamma")
             _hide_below(displayNode, 0.0, largest)
+            displayNode.SetInterpolate(False)
+        case Look.RANGE:
+            _set_map(displayNode, "DoseReady dose", 0.0, largest, "mm")
+            _hide_below(displayNode, 1e-3, largest)
+            displayNode.SetInterpolate(False)
+        case Look.RANGE_SHIFT:
+            _set_map(displayNode, "DoseReady diverging", -largest, largest, "mm")
             displayNode.SetInterpolate(False)
 
 

@@ -33,8 +33,7 @@ class Frame:
 
         A node directly under the transform `passing_over` is taken without it, for a job that applies it itself.
         """
-        if not isinstance(anchorNode, slicer.vtkMRMLScalarVolumeNode):
-            raise InputError(f"A volume node is needed, not {described(anchorNode)}. Load it, and give its node.")
+        self._require_anchor(anchorNode)
         self.anchorNode = anchorNode
         parent = parent_transform(anchorNode)
         self.is_anchors_own = Motion(parent, None).is_rigid
@@ -101,6 +100,10 @@ class Frame:
         """A transform between a node and the anchor, even an identity, is the user's word on how the two align."""
         return self._parent_of(node) is not self.transformNode
 
+    def _require_anchor(self, node: Any) -> None:
+        if not isinstance(node, slicer.vtkMRMLScalarVolumeNode):
+            raise InputError(f"A volume node is needed, not {described(node)}. Load it, and give its node.")
+
     def _parent_of(self, node: Any) -> Any:
         parent = parent_transform(node)
         return self.transformNode if parent is not None and parent is self._passing_over else parent
@@ -117,6 +120,14 @@ class Frame:
                     'For a real CT and a synthetic one, use "Align a CT to its MR".'
                 ) from None
         self._seen.append((provenance, role))
+
+
+class StructuresFrame(Frame):
+    """For a job without a volume, whose anchor is its structures."""
+
+    def _require_anchor(self, node: Any) -> None:
+        if not isinstance(node, (slicer.vtkMRMLSegmentationNode, slicer.vtkMRMLLabelMapVolumeNode)):
+            raise InputError(f"The structure set has to be a segmentation or label map node, not {described(node)}.")
 
 
 def _is_defined(markupsNode: Any, index: int) -> bool:

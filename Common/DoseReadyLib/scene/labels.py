@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _UNITS = {"gy": "Gy", "mm": "mm", "cc": "cc", "hu": "HU", "db": "dB", "deg": "°", "percent": "%", "mev": "MeV"}
+_UNITS |= {"mv": "MV", "s": "s"}
 _ABBREVIATIONS = {"ct", "mr", "mae", "me", "psnr", "ncc", "ms", "ssim", "rbe", "mu", "dvh", "roc", "auc", "rtog", "sd"}
+_ABBREVIATIONS |= {"itv", "ssd"}
 _SPELLINGS = {
     r"^Fov\b": "Field of view",
     r"MS SSIM": "MS-SSIM",
@@ -13,6 +15,7 @@ _SPELLINGS = {
     r"^(V[\d.]+)pct": r"\1%",
     r"^Geud(-?[\d.]+)": r"gEUD, a = \1",
     r"^Geud a$": "gEUD exponents",
+    r"^Cgy\b": "cGy",
     r"^Alike$": "Like for like",
 }
 

@@ -28,6 +28,7 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
     """Write the report and all that it rests on, and return the report's path."""
     from DoseEvaluationLib.plans import write_plan
     from DoseEvaluationLib.report.figures import draw_figures
+    from DoseEvaluationLib.report.range_folder import spot_rows
 
     results = evaluation.summary() | {"created": datetime.now().astimezone().isoformat(" ", "minutes")}
     with new_output(folder, overwrite) as draft:
@@ -56,6 +57,9 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
             write_dvh_table(evaluation.test_dvhs, evaluation.settings.dvh, draft / "test_dvh.csv")
             for name, rows in ({"checks": results["checks"]} | tables_of(results)).items():
                 write_rows(rows, draft / f"{name}.csv")
+            beams = evaluation.ranges.beams if evaluation.ranges else ()
+            if spots := [row for beam in beams if beam.spots for row in spot_rows(beam, has_test=True)]:
+                write_rows(spots, draft / "spots.csv")
             _write_results_and_page(results, draft / FIGURES, draft)
     return folder / REPORT
 

@@ -24,18 +24,18 @@ def range_figure(beam: BeamRange, tolerances: Tolerances) -> Figure:
     if r90_mm is None or water_mm is None or spots is None or beam.reference_water_mm is None:
         figure = Figure(figsize=(WIDTH_INCHES, ROW_INCHES), layout="constrained")
         view, histogram = figure.subplots(1, 2, width_ratios=(2, 3))
-        _view(view, beam, beam.shift_mm, "Shift (mm of water)", span_mm)
+        beams_eye_view(view, beam, beam.shift_mm, "Shift (mm of water)", span_mm)
         _histogram(histogram, beam, limit_mm, span_mm)
         return figure
     figure = Figure(figsize=(WIDTH_INCHES, 3 * ROW_INCHES - 0.5), layout="constrained")
     shifts, depths, spreads = figure.subfigures(3, 1)
     maps = {"R80 shift": beam.shift_mm, "R90 shift": r90_mm, "Water thickness, change": water_mm}
     for axes, (title, values_mm) in zip(shifts.subplots(1, 3), maps.items(), strict=True):
-        _view(axes, beam, values_mm, f"{title} (mm)", span_mm, "RdBu" if values_mm is water_mm else "RdBu_r")
+        beams_eye_view(axes, beam, values_mm, f"{title} (mm)", span_mm, "RdBu" if values_mm is water_mm else "RdBu_r")
     assert beam.reference_r90_mm is not None
     maps = {"R80": beam.reference_r80_mm, "R90": beam.reference_r90_mm, "Water thickness": beam.reference_water_mm}
     for axes, (title, values_mm) in zip(depths.subplots(1, 3), maps.items(), strict=True):
-        _view(axes, beam, values_mm, f"{title}, reference (mm)", None, "viridis")
+        beams_eye_view(axes, beam, values_mm, f"{title}, reference (mm)", None, "viridis")
     histogram, peaks = spreads.subplots(1, 2)
     wide_mm = max(span_mm, 1.15 * beam.margin_mm)
     _histogram(histogram, beam, limit_mm, wide_mm)
@@ -43,7 +43,7 @@ def range_figure(beam: BeamRange, tolerances: Tolerances) -> Figure:
     return figure
 
 
-def _view(
+def beams_eye_view(
     axes: Axes, beam: BeamRange, values_mm: FloatArray, title: str, span_mm: float | None, colours: str = "RdBu_r"
 ) -> None:
     rows, columns = np.nonzero(np.isfinite(beam.shift_mm) | np.isfinite(values_mm))

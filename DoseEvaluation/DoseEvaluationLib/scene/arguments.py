@@ -1,23 +1,24 @@
 """Settings and outputs as a user in Slicer gives them, made fit for the worker."""
 
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import slicer
 
+from DoseEvaluationLib.evaluation_settings import files_in
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output
+from DoseReadyLib.outputs import check_output, new_output
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.logic import absolute
 
-PATH_SETTINGS = ("calibration", "goals_file")
 POINT_SETTINGS = ("isocentre_mm", "dose_at_point", "profile_mm", "profile_point_mm")
 
 
 def for_worker(settings: dict[str, Any], frame: Frame | None = None) -> dict[str, Any]:
     """With absolute paths, and with the coordinates of markups nodes that stand for points."""
-    paths = {name: str(absolute(settings[name])) for name in PATH_SETTINGS if settings.get(name)}
+    paths = {name: str(absolute(path)) for name, path in files_in(settings).items()}
     points = {
         name: frame.points_mm(settings[name]).ravel().tolist()
         for name in POINT_SETTINGS
@@ -35,5 +36,11 @@ def checked_folder(out: Path | str, overwrite: bool, inputs: Iterable[Any]) -> P
     return folder
 
 
-def files_in(settings: dict[str, Any]) -> list[Path]:
-    return [Path(settings[name]) for name in PATH_SETTINGS if settings.get(name)]
+def keep_folder(made: Path, folder: Path, overwrite: bool) -> list[str]:
+    """Copies a job's folder to where the user wants it. A failure loses nothing, and becomes a note."""
+    try:
+        with new_output(folder, overwrite) as draft:
+            shutil.copytree(made, draft)
+    except InputError as error:
+        return [f"{error} The results are in the scene only."]
+    return []

@@ -1,18 +1,18 @@
 """The steps of an evaluation in the scene: ours, SlicerRT's cross-check, and the nodes."""
 
 import dataclasses
-import shutil
 from pathlib import Path
 from typing import Any
 
 from DoseEvaluationLib import tasks
 from DoseEvaluationLib.metric_settings import GammaSettings
+from DoseEvaluationLib.result_tables import tables_of
 from DoseEvaluationLib.scene import figures
+from DoseEvaluationLib.scene.arguments import keep_folder
 from DoseEvaluationLib.scene.image_figures import add_image_figures
 from DoseEvaluationLib.scene.plans import add_plan
 from DoseEvaluationLib.scene.slicer_rt_engine import SecondOpinion
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output
 from DoseReadyLib.provenance import provenance_of, with_provenance
 from DoseReadyLib.scene.display import Look
 from DoseReadyLib.scene.frame import Frame
@@ -49,15 +49,11 @@ def cross_checked(evaluation: dict[str, Any], settings: GammaSettings) -> Steps[
 
 
 def keep_report_folder(evaluation: dict[str, Any], folder: Path | None, overwrite: bool) -> list[str]:
-    """Copies the job's report folder and names it in the summary. A failure loses nothing, and becomes a note."""
-    if folder:
-        try:
-            with new_output(folder, overwrite) as draft:
-                shutil.copytree(evaluation["report"].parent, draft)
-        except InputError as error:
-            return [f"{error} The results are in the scene only."]
+    """Copies the job's report folder and names it in the summary. Returns a note if that fails."""
+    failures = keep_folder(evaluation["report"].parent, folder, overwrite) if folder else []
+    if folder and not failures:
         evaluation["summary"]["report"] = str(folder / evaluation["report"].name)
-    return []
+    return failures
 
 
 def headline_of(summary: dict[str, Any]) -> str:
@@ -68,7 +64,7 @@ def add_evaluation(module: str, frame: Frame, name: str, evaluation: dict[str, A
     summary = evaluation["summary"]
     comparison, steps = summary.get("cross_check"), summary["like_for_like"]["steps"]
     changes = [f"{step['name']}: {step['effect']}" for step in steps if step["applied"]]
-    notes = [*figures.cross_check_notes(comparison), *changes, *summary["notes"], *notes]
+    notes = [*evaluation["basis"], *figures.cross_check_notes(comparison), *changes, *summary["notes"], *notes]
     outputs = Outputs(module, frame, headline_of(summary), notes, f"{name} evaluation")
     for role, look in _VOLUMES.items():
         outputs.volume(role, f"{label_for(role)} of {name}", evaluation[role], look, over=frame.anchorNode)
@@ -80,6 +76,7 @@ def add_evaluation(module: str, frame: Frame, name: str, evaluation: dict[str, A
     checks = [
         {"check": check["name"], "measured": check["measured"], "tolerance": check["tolerance"]}
         | {"result": check["outcome"]}
+        | ({"below_noise_floor": check["is_below_noise"]} if summary["noise_floor"] else {})
         for check in summary["checks"]
     ]
     figures.add_records(outputs, "checks", f"Checks of {name}", checks)
@@ -92,4 +89,12 @@ def add_evaluation(module: str, frame: Frame, name: str, evaluation: dict[str, A
     figures.add_dose_differences(outputs, "dvh_table", name, summary)
     figures.add_gamma_figures(outputs, "gamma_table", name, summary["gamma"])
     add_image_figures(outputs, "image_table", name, summary["images"], summary["image_details"])
+    for role, rows in tables_of(summary).items():
+        figures.add_records(outputs, role, f"{label_for(role)} of {name}", rows)
+    for side, edges in evaluation["bands"].items():
+        title = f"DVH under errors of {name}, {side}"
+        figures.add_band_chart(outputs, f"{side}_bands_chart", title, edges, evaluation["structures"])
+    if (gamma := evaluation["planning_system_gamma"]) is not None:
+        title = f"Gamma against the planning system of {name}"
+        outputs.volume("planning_system_gamma", title, gamma, Look.GAMMA, over=frame.anchorNode)
     return outputs

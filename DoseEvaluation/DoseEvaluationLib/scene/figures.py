@@ -19,15 +19,25 @@ _NESTED = ("histogram", "structures", "planes")
 
 def add_dvh_charts(outputs: Outputs, name: str, doses: Mapping[str, Curves], structures: StructureSet) -> None:
     """`doses` has the curves of one dose or two, by what the legend adds to a name. The second's are dashed."""
-    colours = {one.name: one.colour_rgb or COLOURS[n % len(COLOURS)] for n, one in enumerate(structures.structures)}
     # SlicerRT gives no differential curve.
     rows = min(len(curve) for curves in doses.values() for curve in curves.values())
     for row, (role, title, y_title) in zip(range(1, rows), _DVH_CHARTS, strict=False):
-        chart = Chart(outputs, role, f"{title} of {name}", "Dose (Gy)", y_title)
-        for index, (suffix, curves) in enumerate(doses.items()):
-            named = {f"{structure}{suffix}": curve[row] for structure, curve in curves.items()}
-            doses_gy = next(iter(curves.values()))[0]
-            chart.add(doses_gy, named, [colours[structure] for structure in curves], [index > 0] * len(curves))
+        _add_curves(Chart(outputs, role, f"{title} of {name}", "Dose (Gy)", y_title), doses, row, structures)
+
+
+def add_band_chart(
+    outputs: Outputs, role: str, name: str, edges: Mapping[str, Curves], structures: StructureSet
+) -> None:
+    """`edges` has the nominal curves first. The bands' edges are dashed."""
+    _add_curves(Chart(outputs, role, name, "Dose (Gy)", "Volume (%)"), edges, 1, structures)
+
+
+def _add_curves(chart: Chart, doses: Mapping[str, Curves], row: int, structures: StructureSet) -> None:
+    colours = {one.name: one.colour_rgb or COLOURS[n % len(COLOURS)] for n, one in enumerate(structures.structures)}
+    for index, (suffix, curves) in enumerate(doses.items()):
+        named = {f"{structure}{suffix}": curve[row] for structure, curve in curves.items()}
+        doses_gy = next(iter(curves.values()))[0]
+        chart.add(doses_gy, named, [colours[structure] for structure in curves], [index > 0] * len(curves))
 
 
 def add_records(outputs: Outputs, role: str, name: str, records: Sequence[Record]) -> None:

@@ -53,8 +53,8 @@ def two_ct_fields() -> list[Field]:
     ]
 
 
-def structure_fields(tip: str) -> list[Field]:
-    structures = NodeField("structures", "Structures", tip, STRUCTURES)
+def structure_fields(tip: str, required: bool = False) -> list[Field]:
+    structures = NodeField("structures", "Structures", tip, STRUCTURES, required=required)
     which = "The structure that gets the prescribed dose. It can be left empty where only one can be meant."
     return [structures, SegmentField("target", "Target", which, structures)]
 
@@ -84,16 +84,27 @@ def one_of(values: Arguments, name: str) -> Arguments:
     return values | {name: given[0]} if given else values
 
 
-def calibration_field() -> Field:
-    return PathField("calibration", "Calibration", description_in(DoseSettings, "calibration").help, folded=True)
+def file_field(kind: type[Settings], name: str, folded: bool = True) -> Field:
+    """A file picker in place of a setting that holds a path."""
+    return PathField(name, label_for(name), description_in(kind, name).help, folded=folded)
+
+
+def clinic_fields(folded: bool = True) -> list[Field]:
+    """The machine and the CT's tables."""
+    usual = [file_field(DoseSettings, name, folded) for name in ("machine", "calibration")]
+    return [*usual, file_field(DoseSettings, "density_calibration")]
+
+
+def evaluation_fields() -> list[Field]:
+    return [*clinic_fields(), goals_file_field(), file_field(PlanSettings, "objectives_file")]
 
 
 def description_in(kind: type[Settings], name: str) -> Description:
     return next(description for description in kind.describe() if description.name == name)
 
 
-def stated_prescription() -> dict[str, Description | None]:
+def changed_for_evaluation() -> dict[str, Description | None]:
     """Another's plan or doses get a prescription only if the user states one, so its field starts empty."""
     usual = description_in(PlanSettings, "prescription_gy")
     tip = f"In Gy, also for a plan or ready doses that state none. Left empty, a test plan gets {usual.default:g} Gy."
-    return {usual.name: dataclasses.replace(usual, is_optional=True, default=None, help=tip)}
+    return {usual.name: dataclasses.replace(usual, is_optional=True, default=None, help=tip), "ct_values": None}

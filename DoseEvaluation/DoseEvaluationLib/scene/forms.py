@@ -6,19 +6,20 @@ from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.image_settings import ImageSettings
 from DoseEvaluationLib.metric_settings import DvhSettings, GammaSettings, PrescriptionSettings
 from DoseEvaluationLib.phase_settings import PhaseSettings
-from DoseEvaluationLib.plan_settings import PlanSettings
+from DoseEvaluationLib.scene.dose_forms import machine_form, plan_form, range_form, recalculation_form, robustness_form
 from DoseEvaluationLib.scene.engine_settings import SLICER_RT, CrossCheckSettings, EngineSettings
 from DoseEvaluationLib.scene.form_parts import (
     POINTS,
-    calibration_field,
+    changed_for_evaluation,
     description_in,
+    evaluation_fields,
+    file_field,
     further_output_field,
     goals_file_field,
     one_of,
     plan_fields,
     point_fields,
     require_structures_for_target,
-    stated_prescription,
     structure_fields,
     two_ct_fields,
     with_plan,
@@ -33,31 +34,35 @@ from DoseReadyLib.scene.panel.setting_fields import SettingField
 
 
 def forms() -> list[Form]:
-    steps = [_evaluate(), _plan(), _recalculate(), _compare_images(), _dvh(), _gamma()]
-    return [*steps, _evaluate_4d(), _evaluate_cohort(), _export_structures()]
+    of_a_plan = [plan_form(), recalculation_form(), range_form(), robustness_form()]
+    metrics = [_compare_images(), _dvh(), _gamma()]
+    return [_evaluate(), *of_a_plan, *metrics, _evaluate_4d(), _evaluate_cohort(), machine_form(), _export_structures()]
 
 
 def _evaluate() -> Form:
     ready = "A planning system's dose on the {} CT. With both doses, none is calculated here."
+    planned = "Optional: the planning system's dose of that plan. The report shows how well DoseReady reproduces it."
     brings = "The transform that brings the test CT to the reference. To have one found, set Align under Settings."
     inputs = [
         *two_ct_fields(),
-        *structure_fields("Targets and organs. Without a target, the verdict cannot be a pass."),
-        *plan_fields("Calculated on both CTs. Without a plan, a test plan is made."),
+        *structure_fields(
+            "Targets, organs, overrides, couch and bolus. Without a target, the verdict cannot be a pass."
+        ),
+        *plan_fields("Photons or protons, calculated on both CTs. Without a plan, a test plan is made."),
+        NodeField("planned_dose", "Planned dose", planned),
         NodeField("reference_dose", "Reference dose", ready.format("reference"), folded=True),
         NodeField("test_dose", "Test dose", ready.format("test"), folded=True),
         *mask_fields("mask", "Mask", "Where the image metrics are taken. By default, the reference's body."),
         NodeField("registration", "Registration", brings, TRANSFORMS, folded=True),
         PathField("registration_file", "Or its file", "A DICOM Spatial Registration or ITK transform.", folded=True),
         *mask_fields("field_of_view", "Field of view", "Where the test CT has data. By default that is found in it."),
-        calibration_field(),
-        goals_file_field(),
+        *evaluation_fields(),
         *point_fields(*POINTS),
         further_output_field(),
     ]
     purpose = "Calculates one plan on both CTs, compares the doses, and writes a report with a verdict."
     settings = [EvaluationSettings, CrossCheckSettings]
-    changed = stated_prescription()
+    changed = changed_for_evaluation()
     return Form("evaluate", "Evaluate a CT for dose", purpose, inputs, settings, _evaluation_arguments, changed)
 
 
@@ -70,6 +75,8 @@ def _evaluation_arguments(values: Arguments) -> Arguments:
         raise InputError("Under Advanced, choose both ready doses or neither.")
     if doses and "plan" in values:
         raise InputError("Choose a plan or, under Advanced, ready doses, but not both.")
+    if "planned_dose" in values and "plan" not in values:
+        raise InputError("Choose the plan that the planned dose belongs to.")
     require_structures_for_target(values)
     return with_points(with_mask(with_mask(values, "mask"), "field_of_view")) | {"doses": doses or None}
 
@@ -82,13 +89,12 @@ def _evaluate_4d() -> Form:
         *structure_fields("Targets and organs, as drawn on the planning phase."),
         SettingField(description_in(PhaseSettings, "planning_phase")),
         *plan_fields("Calculated on every phase. Without a plan, a test plan is made."),
-        calibration_field(),
-        goals_file_field(),
+        *evaluation_fields(),
         further_output_field(),
     ]
-    purpose = "Evaluates each breathing phase with one plan, checks the goals, and accumulates the dose."
+    purpose = "Evaluates each breathing phase with one plan, and accumulates the dose: for protons, with interplay too."
     return Form(
-        "evaluate4D", "Evaluate a 4D CT", purpose, inputs, [PhaseSettings], _phase_arguments, stated_prescription()
+        "evaluate4D", "Evaluate a 4D CT", purpose, inputs, [PhaseSettings], _phase_arguments, changed_for_evaluation()
     )
 
 
@@ -104,12 +110,11 @@ def _evaluate_cohort() -> Form:
         PathField("cohort", "Cohort", "One folder a patient, each with a reference and a test CT.", "folder"),
         PathField("cohort_file", "Or its list", "A CSV file with the columns reference and test."),
         PathField("out", "Write to", "A new or empty folder for all the reports.", "folder", required=True),
-        calibration_field(),
-        goals_file_field(),
+        *evaluation_fields(),
     ]
     purpose = "Evaluates many patients and gives their statistics. They are read from disk, not from the scene."
     # The form is saved in the scene, and somebody's scene must not choose the computer that Apply then trusts.
-    changed = {"scheduler": None, **stated_prescription()}
+    changed = {"scheduler": None, **changed_for_evaluation()}
     return Form("evaluateCohort", "Evaluate a cohort", purpose, inputs, [CohortSettings], _cohort_arguments, changed)
 
 
@@ -130,46 +135,11 @@ def _export_structures() -> Form:
     return Form("exportStructures", "Export structures to DICOM", purpose, inputs, [])
 
 
-def _plan() -> Form:
-    inputs = [
-        NodeField("ct", "CT", "The CT to plan on.", required=True),
-        *structure_fields("They hold the target. Without them, a sphere in the body is the target."),
-        calibration_field(),
-    ]
-    purpose = "Makes a scanned proton plan, for a case that has none. It is unapproved, and for research."
-    return Form("plan", "Make a test plan", purpose, inputs, [PlanSettings], _planning_arguments)
-
-
-def _planning_arguments(values: Arguments) -> Arguments:
-    require_structures_for_target(values)
-    return values
-
-
-def _recalculate() -> Form:
-    registered = "Only if a transform registers the CT to the one that the plan was made on: that one."
-    inputs = [
-        *plan_fields("The plan to calculate."),
-        NodeField("ct", "CT", "The CT to calculate it on.", required=True),
-        NodeField("structures", "Structures", "An external contour among them is the body.", STRUCTURES, folded=True),
-        NodeField("planning_ct", "Planning CT", registered, folded=True),
-        calibration_field(),
-    ]
-    purpose = "Calculates a scanned proton plan's dose for all fractions."
-    return Form("recalculate", "Recalculate a plan", purpose, inputs, [DoseSettings], _recalculation_arguments)
-
-
-def _recalculation_arguments(values: Arguments) -> Arguments:
-    values = with_plan(values)
-    if "plan" not in values:
-        raise InputError("Choose a plan, or its file.")
-    return values
-
-
 def _compare_images() -> Form:
     inputs = [
         *two_ct_fields(),
         *mask_fields("mask", "Mask", "Where to compare. By default, the reference's body."),
-        calibration_field(),
+        file_field(DoseSettings, "calibration"),
         *point_fields("profile_point_mm"),
     ]
     purpose = "Measures how far one CT is from another. A small error does not prove a good dose."

@@ -3,14 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+import SimpleITK as sitk
 import slicer
 
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.image_checks import require_kind
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.logic import absolute
 from DoseReadyLib.scene.motion import Motion
 from DoseReadyLib.scene.registration import given_registration
 from DoseReadyLib.scene.sources import described
+from DoseReadyLib.stopping_power import marked_as_stopping_power
 
 
 def frame_for(referenceNode: Any, testNode: Any, registration: Any, align: str) -> Frame:
@@ -34,6 +37,15 @@ def frame_for(referenceNode: Any, testNode: Any, registration: Any, align: str) 
             "Take the CTs out of it, or give no registration."
         )
     return frame
+
+
+def ct_for_dose(frame: Frame, volumeNode: Any, role: str, is_stopping_power: bool) -> sitk.Image:
+    """`is_stopping_power` is the user's word on a volume that does not say so itself."""
+    if not is_stopping_power:
+        return frame.image(volumeNode, role, "CT")
+    image = marked_as_stopping_power(frame.image(volumeNode, role))
+    require_kind(image, "CT")
+    return image
 
 
 def registration_for_task(registration: Any, frame: Frame, reference: Any) -> Any:

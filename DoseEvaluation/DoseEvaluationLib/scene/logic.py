@@ -4,21 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import SimpleITK as sitk
-
 from DoseEvaluationLib import tasks
-from DoseEvaluationLib.dose_settings import DoseSettings
-from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.scene import evaluation, metrics, overviews, slicer_rt
-from DoseEvaluationLib.scene.arguments import checked_folder, files_in, for_worker
+from DoseEvaluationLib.evaluation_settings import EvaluationSettings, files_in
+from DoseEvaluationLib.scene import dose_jobs, evaluation, machine_job, metrics, overviews, range_job, slicer_rt
+from DoseEvaluationLib.scene.arguments import checked_folder, for_worker
 from DoseEvaluationLib.scene.engine_settings import OURS, EngineSettings
-from DoseEvaluationLib.scene.inputs import frame_for, moves_with, registration_for_task
-from DoseEvaluationLib.scene.plans import add_plan, plan_for_task, plan_notes, planning_ct_of
+from DoseEvaluationLib.scene.inputs import ct_for_dose, frame_for, moves_with, registration_for_task
+from DoseEvaluationLib.scene.plans import plan_for_task, plan_notes
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_structures
-from DoseReadyLib.provenance import provenance_of
-from DoseReadyLib.scene.display import Look
 from DoseReadyLib.scene.export import export_structures
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, Steps, operation
@@ -31,7 +25,7 @@ from DoseReadyLib.scene.results import Outputs, Result
 class DoseEvaluationLogic(Logic):
     """`structures` is a segmentation or label map node. A `mask` is one too, or a pair of one and a segment's name.
 
-    A `plan` is the path of an RT Ion Plan, a plan node that SlicerRT imported, or one that this class made.
+    A `plan` is the path of an RT Plan or RT Ion Plan, a plan node that SlicerRT imported, or one that this class made.
     """
 
     @operation
@@ -48,11 +42,13 @@ class DoseEvaluationLogic(Logic):
         cross_check: bool = True,
         registration: Any = None,
         field_of_view: Any = None,
+        planned_dose: Any = None,
         **settings: Any,
     ) -> Steps[Result]:
         """Judge the test CT. A plan is in the reference's coordinates. `out` also gets the command line's folder.
 
         `registration` is the transform node that brings the test CT to the reference, or the path of a registration.
+        `planned_dose` is the planning system's dose of the plan, which the report sets beside ours.
         """
         if doses is not None and not (isinstance(doses, Sequence) and len(doses) == 2):
             raise InputError("Ready doses are two nodes: the dose on the reference CT, and that on the test CT.")
@@ -62,13 +58,17 @@ class DoseEvaluationLogic(Logic):
         if moves_with(structures, registration):
             settings["structures_on"] = "test"
         parsed = EvaluationSettings.from_values(settings)
-        reference_ct, test_ct = frame.image(reference, "reference CT", "CT"), frame.image(test, "test CT", "CT")
+        reference_ct, test_ct = (
+            ct_for_dose(frame, node, f"{role} CT", parsed.holds_stopping_power(role))
+            for role, node in (("reference", reference), ("test", test))
+        )
         arguments = {
             "reference": reference_ct,
             "test": test_ct,
             "plan": plan and plan_for_task(plan, as_shown),
             "doses": doses
             and (as_shown.image(doses[0], "reference dose", "RTDOSE"), frame.image(doses[1], "test dose", "RTDOSE")),
+            "planned_dose": planned_dose and as_shown.image(planned_dose, "planning system's dose", "RTDOSE"),
             "structures": structures and frame.structures(structures),
             "mask": as_shown.mask(mask, reference_ct),
             "field_of_view": frame.mask(field_of_view, test_ct),
@@ -76,7 +76,7 @@ class DoseEvaluationLogic(Logic):
             "prescription_gy": settings.get("prescription_gy"),
             "settings": settings,
         }
-        folder = checked_folder(out, overwrite, [*arguments.values(), *files_in(settings)]) if out else None
+        folder = checked_folder(out, overwrite, [*arguments.values(), *files_in(settings).values()]) if out else None
         name, notes, test_to_frame = test.GetName(), plan_notes(plan, frame), frame.motion_of(test)
         evaluated = yield Call(tasks.EVALUATE, arguments)
         summary = evaluated["summary"]
@@ -105,33 +105,44 @@ class DoseEvaluationLogic(Logic):
     @operation
     def plan(self, ct: Any, structures: Any = None, **settings: Any) -> Steps[Any]:
         """A node that holds a test plan for the structure that `target` names, or for a sphere in the body."""
-        PlanSettings.from_values(settings)  # Refuses at once what the worker would.
-        frame = Frame(ct)
-        image, structure_set = frame.image(ct, "CT", "CT"), structures and frame.structures(structures)
-        arguments = {"ct": image, "structures": structure_set}
-        name = f"{ct.GetName()} test plan"
-        made = yield Call(tasks.PLAN, arguments | {"settings": for_worker(settings)})
-        notes = (*made["notes"], *provenance_of(image).notes, *(structure_set.provenance.notes if structures else ()))
-        return add_plan(Outputs(self.moduleName, frame, made["headline"], notes), name, made["text"], ct)
+        return (yield from dose_jobs.make_plan(self.moduleName, ct, structures, settings)).nodes["plan"]
 
     @operation
     def recalculate(
-        self, plan: Any, ct: Any, structures: Any = None, planning_ct: Any = None, **settings: Any
+        self, plan: Any, ct: Any = None, structures: Any = None, planning_ct: Any = None, **settings: Any
     ) -> Steps[Any]:
-        """The dose node, in RBE-weighted Gy for all fractions. An EXTERNAL among the structures is the body.
+        """The dose node, in Gy for all fractions. Without a CT, densities come from the structures.
 
         If a transform registers `ct` to the CT that the plan was made on, give that one as `planning_ct`.
         """
-        DoseSettings.from_values(settings)
-        frame = Frame(planning_ct or planning_ct_of(plan) or ct)
-        image = frame.image(ct, "CT", "CT")
-        arguments = {"plan": plan_for_task(plan, frame), "structures": structures and frame.structures(structures)}
-        name = f"Dose on {ct.GetName()}"
-        made = yield Call(tasks.RECALCULATE, arguments | {"ct": image, "settings": for_worker(settings)})
-        dose = made["dose"]
-        headline = f"At most {sitk.GetArrayViewFromImage(dose).max():.2f} Gy (RBE) over all fractions"
-        notes = (*provenance_of(dose).notes, *provenance_of(image).notes, *made["notes"], *plan_notes(plan, frame))
-        return Outputs(self.moduleName, frame, headline, notes).volume("dose", name, dose, Look.DOSE, over=ct)
+        result = yield from dose_jobs.recalculate(self.moduleName, plan, ct, structures, planning_ct, settings)
+        return result.nodes["dose"]
+
+    @operation
+    def robustness(
+        self, plan: Any, ct: Any, structures: Any, planning_ct: Any = None, **settings: Any
+    ) -> Steps[Result]:
+        """The bands of the plan's DVHs, and its goals, under errors of set-up and range."""
+        return dose_jobs.robustness(self.moduleName, plan, ct, structures, planning_ct, settings)
+
+    @operation
+    def compareRanges(
+        self,
+        plan: Any,
+        ct: Any,
+        test: Any = None,
+        structures: Any = None,
+        out: Path | str | None = None,
+        overwrite: bool = False,
+        **settings: Any,
+    ) -> Steps[Result]:
+        """A proton plan's range in the CT that it was made on and, with `test`, how far it shifts in that one."""
+        return range_job.compare_ranges(self.moduleName, plan, (ct, test), structures, out, overwrite, settings)
+
+    @operation
+    def fitMachine(self, scans: Any, out: Path | str, overwrite: bool = False, **settings: Any) -> Steps[Result]:
+        """From a file or folder of measurements, or a list of them, to the machine file `out` and a plot beside it."""
+        return machine_job.fit_machine(self.moduleName, _paths(scans), absolute(out), overwrite, settings)
 
     @operation
     def compareImages(
@@ -176,8 +187,7 @@ class DoseEvaluationLogic(Logic):
     @operation
     def evaluateCohort(self, cohort: Any, out: Path | str, **settings: Any) -> Steps[Result]:
         """From disk: a folder of patients, a CSV list, or several. `out` is a new folder for all the reports."""
-        sources = [absolute(path) for path in (cohort if isinstance(cohort, (list, tuple)) else [cohort])]
-        return overviews.cohort(self.moduleName, sources, out, for_worker(settings))
+        return overviews.cohort(self.moduleName, _paths(cohort), out, for_worker(settings))
 
     @operation
     def exportStructures(self, structures: Any, image: Any, out: Path | str, overwrite: bool = False) -> Steps[Result]:
@@ -192,3 +202,7 @@ class DoseEvaluationLogic(Logic):
         ]
         outputs.table("figures", f"{structures.GetName()} export", record_columns(written))
         return outputs.result({"output": str(path), "structures": [one["structure"] for one in written]})
+
+
+def _paths(given: Any) -> list[Path]:
+    return [absolute(path) for path in (given if isinstance(given, (list, tuple)) else [given])]

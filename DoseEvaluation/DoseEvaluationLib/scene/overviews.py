@@ -6,8 +6,9 @@ from typing import Any
 
 from DoseEvaluationLib import tasks
 from DoseEvaluationLib.cohort_settings import CohortSettings
+from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.phase_settings import PhaseSettings
-from DoseEvaluationLib.scene.arguments import checked_folder, files_in, for_worker
+from DoseEvaluationLib.scene.arguments import checked_folder, for_worker
 from DoseEvaluationLib.scene.evaluation import headline_of, keep_report_folder
 from DoseEvaluationLib.scene.figures import add_records
 from DoseEvaluationLib.scene.plans import add_plan, plan_for_task, plan_notes
@@ -44,7 +45,7 @@ def phases(
         "plan": plan and plan_for_task(plan, frame),
         "structures": structuresNode and frame.structures(structuresNode),
     }
-    folder = checked_folder(out, overwrite, [arguments["plan"], *files_in(values)]) if out else None
+    folder = checked_folder(out, overwrite, [arguments["plan"], *files_in(values).values()]) if out else None
     name, notes = testNode.GetName(), plan_notes(plan, frame)
     found = yield Call(tasks.EVALUATE_4D, arguments | {"settings": values})
     summary = found["summary"]
@@ -53,6 +54,9 @@ def phases(
     for side in reversed(_SIDES):
         title = f"Accumulated {side} dose of {name}"
         outputs.volume(f"{side}_dose", title, found[f"{side}_dose"], Look.DOSE, over=frame.anchorNode)
+    if found["interplay_dose"] is not None:
+        title = f"Dose with interplay of {name}"
+        outputs.volume("interplay_dose", title, found["interplay_dose"], Look.DOSE, over=frame.anchorNode)
     _add_text_table(outputs, "figures", f"Figures over the phases of {name}", found["table"])
     _add_phase_figures(outputs, name, summary)
     outputs.text(REPORT, f"Report of {name}", found["report"].read_text(encoding="utf-8"), REPORT)
@@ -71,10 +75,13 @@ def cohort(module: str, sources: list[Path], out: Path | str, values: dict[str, 
     found = yield Call(tasks.EVALUATE_COHORT, {"sources": sources, "settings": values})
     summary, name = found["summary"], folder.name
     where = keep_report_folder(found, folder, False) or [f"Each patient's own report opens from {summary['report']}."]
-    notes = [*found["problems"], *summary["notes"], *where]
+    notes = [*found["problems"], *summary["calculations"], *summary["notes"], *where]
     outputs = Outputs(module, None, headline_of(summary), notes, f"{name} cohort")
     _add_text_table(outputs, "figures", f"Acceptance rule of {name}", found["table"])
-    patients = [{"patient": one["name"], "verdict": one["verdict"]} | one["figures"] for one in summary["patients"]]
+    patients = [
+        {"patient": one["name"], "verdict": one["verdict"], "radiation": one["radiation"]} | one["figures"]
+        for one in summary["patients"]
+    ]
     add_records(outputs, "patients", f"Patients of {name}", patients)
     add_records(outputs, "doses", f"Dose statistics of {name}", summary["doses"])
     spreads = [{"figure": figure} | spread for figure, spread in summary["statistics"].items()]

@@ -57,7 +57,7 @@ def plan_for_task(plan: Any, frame: Frame) -> Path | str:
     if isinstance(plan, slicer.vtkMRMLTextNode) and plan.GetAttribute(CONTENT_ATTRIBUTE) == PLAN:
         return plan.GetText()
     if not (isinstance(plan, slicer.vtkMRMLNode) and plan.IsA(SLICER_RT_PLAN)):
-        raise InputError(f"The plan has to be a plan node or the path of an RT Ion Plan, not {described(plan)}.")
+        raise InputError(f"The plan has to be a plan node or the path of a DICOM plan, not {described(plan)}.")
     return _source_file(plan)
 
 
@@ -75,7 +75,7 @@ def _source_file(planNode: Any) -> Path:
     if not files:
         raise InputError(
             f'Plan "{name}" has no file in the DICOM database, and its node lacks what dose needs. '
-            "Import the RT Ion Plan again, or give its file."
+            "Import the plan again, or give its file."
         )
     if len(files) > 1:
         files = [file for file in files if name.endswith(f"RTPLAN: {_title_in_slicer_rt(file)}")]

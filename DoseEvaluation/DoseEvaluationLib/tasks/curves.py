@@ -1,16 +1,31 @@
 """Dose-volume histograms as the points of a plot."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from DoseEvaluationLib.metric_results import Dvh
 from DoseReadyLib.arrays import FloatArray
 
+if TYPE_CHECKING:
+    from DoseEvaluationLib.robustness import DvhBands
+
 POINTS = 500
 
 Curves = dict[str, FloatArray]
 """By structure name, three rows: doses in Gy, the percentage that gets at least each, and cc per Gy round each."""
+
+
+def band_curves(bands: "DvhBands") -> dict[str, Curves]:
+    """By what the legend adds to a name. These have no differential row."""
+    return {
+        f", {edge}": {
+            name: np.stack([bands.doses_gy, getattr(band, f"{edge}_percent")])
+            for name, band in bands.structures.items()
+        }
+        for edge in ("nominal", "lowest", "highest")
+    }
 
 
 def curves_of(histograms: Mapping[str, Dvh]) -> Curves:

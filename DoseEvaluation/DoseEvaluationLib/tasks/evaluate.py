@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.report import write_evaluation
-from DoseEvaluationLib.tasks.curves import curves_of
+from DoseEvaluationLib.tasks.curves import band_curves, curves_of
 from DoseEvaluationLib.tasks.plan_text import as_text, given_plan
 from DoseReadyLib import progress
 from DoseReadyLib.images import mask_of
@@ -25,12 +25,11 @@ def run(
     **inputs: Any,
 ) -> dict[str, Any]:
     with progress.stage("Evaluating", 0.0, 0.8):
-        ion_plan = given_plan(plan, folder) if plan else None
         evaluation = evaluate(
             reference,
             test,
             EvaluationSettings.from_values(settings),
-            plan=ion_plan,
+            plan=given_plan(plan, folder) if plan else None,
             registration=_given(registration, reference, test),
             **inputs,
         )
@@ -51,6 +50,9 @@ def run(
         "dose_difference": evaluation.dose_difference,
         "reference_dose": evaluation.reference_dose,
         "test_dose": evaluation.test_dose,
+        "basis": evaluation.basis,
+        "planning_system_gamma": evaluation.reproduction and evaluation.reproduction.gammas[0].map,
+        "bands": {side: band_curves(bands) for side, bands in evaluation.bands.items()},
         "curves": {"reference": curves_of(evaluation.reference_dvhs), "test": curves_of(evaluation.test_dvhs)},
     }
 
