@@ -13,9 +13,9 @@ from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.no_data import NO_DATA_HU, no_data
 from DoseReadyLib.provenance import named, provenance_of, with_provenance
-from DoseReadyLib.registration.deformable import Deformation, register_deformably
-from DoseReadyLib.registration.rigid import register_rigidly, rigid_transform
+from DoseReadyLib.registration.deformable import Deformation
 from DoseReadyLib.registration.samples import ImagePair, NoSharedRegionError
+from DoseReadyLib.registration.sequence import AIR_MARGIN_MM, BONE_HU, register
 from DoseReadyLib.registration.starts import body_points_mm, centring_shifts_mm
 from DoseReadyLib.threads import one_blas_thread
 from SyntheticCTLib.preparation import BRIGHTER_TISSUE, DARKER_TISSUE, PreparedMr, prepare
@@ -25,9 +25,7 @@ CT_SCALE = ((-1000, -130, 100, 400, 1400), (0.0, 0.36, 0.7, 0.82, 1.0))
 """From HU to the metric's scale. Most of it goes to fat and muscle, whose borders both images show."""
 MR_SCALE = ((0.0, DARKER_TISSUE, BRIGHTER_TISSUE, BRIGHTER_TISSUE + 1.5), (0.2, 0.5, 0.87, 1.0))
 """Air outside the body is 0, apart from bone, which is as dark."""
-BONE_HU = 250.0
 SKIN_MM = 2.0
-AIR_MARGIN_MM = 12.0
 MIN_BODY_DICE = 0.8
 MIN_TISSUE_MATCH = 0.12
 GOOD_TISSUE_MATCH = 0.35
@@ -113,12 +111,8 @@ def _register(mr: PreparedMr, ct: sitk.Image, body: sitk.Image, settings: Alignm
         morphology.dilated(mr.body, AIR_MARGIN_MM, mr.spacing_zyx_mm) & ~beyond_data,
     )
     try:
-        with progress.stage("", 0.0, 0.2):
-            motion = register_rigidly(pair, _start_shifts_mm(mr, ct, body, settings.start))
-        if not settings.deformable:
-            return Deformation(rigid_transform(pair, motion), 1.0, 0.0)
-        with progress.stage("", 0.2, 1.0):
-            return register_deformably(pair, motion, hu > BONE_HU, settings.control_spacing_mm)
+        starts_mm = _start_shifts_mm(mr, ct, body, settings.start)
+        return register(pair, starts_mm, hu > BONE_HU, settings.control_spacing_mm if settings.deformable else None)
     except NoSharedRegionError:
         raise InputError(
             f"The {named(ct, 'CT')} and the {named(mr.grid, 'MR')} do not overlap enough to be aligned. "
@@ -128,7 +122,7 @@ def _register(mr: PreparedMr, ct: sitk.Image, body: sitk.Image, settings: Alignm
 
 def _with_bright_skin(mr: PreparedMr) -> FloatArray:
     """Skin is dark in MR, which would draw the CT's surface in to the fat beneath it."""
-    signal, spacing = mr.contrasts[0], mr.spacing_zyx_mm
+    signal, spacing = mr.anatomy, mr.spacing_zyx_mm
     beneath = ndimage.maximum_filter(signal, morphology.window(SKIN_MM, spacing))
     return np.where(morphology.eroded(mr.body, SKIN_MM, spacing), signal, beneath)
 
@@ -148,7 +142,7 @@ def _tissue_match(mr: PreparedMr, hu: FloatArray, mask: BoolArray) -> float:
     """Theil's uncertainty coefficient, away from the skin, which any two bodies can be made to share."""
     inside = mask & morphology.eroded(mr.body, 3 * SKIN_MM, mr.spacing_zyx_mm)
     tissues = np.digitize(ndimage.uniform_filter(hu, (1, 3, 3))[inside], TISSUE_BORDERS_HU)
-    levels = np.digitize(mr.contrasts[0][inside], np.linspace(0.25, BRIGHTER_TISSUE + 1, 15))
+    levels = np.digitize(mr.anatomy[inside], np.linspace(0.25, BRIGHTER_TISSUE + 1, 15))
     joint = np.bincount(16 * tissues + levels, minlength=64).reshape(4, 16) + 1e-9
     of_ct, of_mr = entropy(joint.sum(axis=1)), entropy(joint.sum(axis=0))
     # A phantom of one material leaves nothing to explain.

@@ -4,22 +4,20 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from DoseReadyLib import images, morphology, progress
+from DoseReadyLib import images, morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import named
-from DoseReadyLib.registration.deformable import Deformation, register_deformably
-from DoseReadyLib.registration.rigid import register_rigidly, rigid_transform
+from DoseReadyLib.registration.deformable import Deformation
 from DoseReadyLib.registration.samples import ImagePair, NoSharedRegionError
+from DoseReadyLib.registration.sequence import AIR_MARGIN_MM, BONE_HU, register
 from DoseReadyLib.registration.shading import without_shading
 from DoseReadyLib.registration.starts import centring_shifts_mm
 from DoseReadyLib.threads import one_blas_thread
 
 CT_SCALE = ((-1000, -500, -130, 100, 400, 1400), (0.0, 0.25, 0.38, 0.7, 0.85, 1.0))
 """From HU to the metric's scale, with room for the texture of lung and for the borders of fat and muscle."""
-BONE_HU = 250.0
-AIR_MARGIN_MM = 12.0
 SHADED_SKIN_MM = 5.0
 CONTROL_SPACING_MM = 15.0
 
@@ -49,17 +47,9 @@ def register_cts(
         _scaled(moving_hu, moving),
         region if fixed_has_data is None else region & fixed_has_data,
     )
+    starts_mm = [] if same_pose else [np.zeros(3), *centring_shifts_mm(fixed_body, moving_body)]
     try:
-        with progress.stage("", 0.0, 0.2 if deformable else 1.0):
-            motion = (
-                np.eye(4)
-                if same_pose
-                else register_rigidly(pair, [np.zeros(3), *centring_shifts_mm(fixed_body, moving_body)])
-            )
-        if not deformable:
-            return Deformation(rigid_transform(pair, motion), 1.0, 0.0)
-        with progress.stage("", 0.2, 1.0):
-            return register_deformably(pair, motion, moving_hu > BONE_HU, control_spacing_mm)
+        return register(pair, starts_mm, moving_hu > BONE_HU, control_spacing_mm if deformable else None)
     except NoSharedRegionError:
         raise InputError(
             f"The {named(fixed, 'first CT')} and the {named(moving, 'second CT')} do not overlap enough to be "
