@@ -58,8 +58,8 @@ def read_measurements(paths: Sequence[Path]) -> tuple[list[DepthDose], list[Spot
 
 def _read(path: Path) -> list[DepthDose | SpotProfile]:
     lines = read_lines(path, "Measurement", LARGEST_BYTES)
-    rows = split_rows(lines, lambda cells: sum(number_in(cell) is not None for cell in cells) >= 3)
-    top = next((at for at, (_, cells) in enumerate(rows) if {"energy", "dose"} <= set(_columns(path, cells))), None)
+    rows = split_rows(lines, lambda cells: _is_data(cells) or _is_heading(path, cells))
+    top = next((at for at, (_, cells) in enumerate(rows) if _is_heading(path, cells)), None)
     columns = {} if top is None else _columns(path, rows[top][1])
     is_depth = "depth" in columns
     if top is None or is_depth == ({"plane", "axis", "position"} <= set(columns)):
@@ -68,7 +68,8 @@ def _read(path: Path) -> list[DepthDose | SpotProfile]:
     along = "depth" if is_depth else "position"
     curves: dict[tuple[float, ...], dict[float, float]] = {}
     for line, cells in rows[top + 1 :]:
-        if cells[0].startswith("#") or not any(re.match(r"\W*\d", cell) for cell in cells):
+        # A comment, but not a spreadsheet's error such as #REF!.
+        if re.match(r"#(?![A-Z/0]+[!?]|N/A|#)", cells[0]) or not any(re.match(r"\W*\d", cell) for cell in cells):
             continue
         row = {name: _value(name, headings[at], cells[at] if at < len(cells) else "") for name, at in columns.items()}
         if np.isnan(list(row.values())).any() or any(cells[len(headings) :]):
@@ -89,6 +90,14 @@ def _read(path: Path) -> list[DepthDose | SpotProfile]:
         else:
             found.append(SpotProfile(key[0], key[1], "xy"[int(key[2])], at_mm, dose))
     return found
+
+
+def _is_data(cells: list[str]) -> bool:
+    return sum(number_in(cell) is not None for cell in cells) >= 3
+
+
+def _is_heading(path: Path, cells: list[str]) -> bool:
+    return "energy" in "".join(cells).lower() and {"energy", "dose"} <= set(_columns(path, cells))
 
 
 def _plain(heading: str) -> str:

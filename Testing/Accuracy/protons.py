@@ -59,7 +59,7 @@ def _range():
     return (
         "**Range.** R80 of the calculated 3D dose in water, summed over each plane, minus the CSDA range of NIST "
         "PSTAR. Each figure is the worst of four positions of the water's surface within the dose grid, read "
-        "by linear interpolation. `range` needs no grid. The aim of 0.5 mm is missed on the 2 mm grid below 100 MeV.\n\n"
+        "by linear interpolation. `range` needs no grid. Below 100 MeV, the 2 mm grid misses the aim of 0.5 mm.\n\n"
     ) + markdown_table(["MeV", "PSTAR, mm", "`range`", "1 mm grid", "2 mm grid (default)"], rows)
 
 

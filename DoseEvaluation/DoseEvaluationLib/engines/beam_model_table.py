@@ -41,7 +41,7 @@ def _machine(lines: tuple[str, ...]) -> ProtonMachine:
     text = "\n".join(lines)
     if re.search(r"SpotSize1x|Nozzle exit", text, re.IGNORECASE):
         return _from_library(text, lines)
-    rows = _columns(split_rows(list(lines), _is_data), _CSV_HEADINGS)
+    rows = _columns(split_rows(list(lines), _makes_sense), _CSV_HEADINGS)
     if not (stated := re.search(r"(?:BMODPOS|valid at)\W*(\d+(?:[.,]\d+)?)\W*(mm|cm)\b", text, re.IGNORECASE)):
         raise ValueError(
             'it does not say where its spots are defined; a line such as "# BMODPOS 500 mm" gives that plane\'s '
@@ -56,7 +56,7 @@ def _machine(lines: tuple[str, ...]) -> ProtonMachine:
 def _from_library(text: str, lines: tuple[str, ...]) -> ProtonMachine:
     """MCsquare slows protons in the air after the nozzle, but its phase space stands for the scattering there too."""
     spaced = [line.partition("#")[0] for line in lines]
-    rows = _columns(split_rows([re.sub(r"\s+", " ", line.strip()) for line in spaced], _is_data), _BDL_HEADINGS)
+    rows = _columns(split_rows([re.sub(r"\s+", " ", line.strip()) for line in spaced], _makes_sense), _BDL_HEADINGS)
     if (count := re.search(r"^\W*(\d+) energies", text, re.MULTILINE)) and int(count[1]) > len(rows):
         raise ValueError(f"it announces {count[1]} energies and lists {len(rows)}")
     plane_mm, along_x_mm, along_y_mm = (
@@ -125,7 +125,8 @@ def _columns(rows: Rows, headings: tuple[str, ...]) -> list[list[float]]:
         raise ValueError(f'it must have one column headed "{unclear[0]}"')
     columns, by_energy = [found.index(plain) for plain in wanted], dict[float, list[float]]()
     for line, cells in rows[top + 1 :]:
-        if cells[0].startswith("#") or not any(re.match(r"\W*\d", cell) for cell in cells):
+        # A comment, but not a spreadsheet's error such as #REF!.
+        if re.match(r"#(?![A-Z/0]+[!?]|N/A|#)", cells[0]) or not any(re.match(r"\W*\d", cell) for cell in cells):
             continue
         values = [number_in(cells[column]) if column < len(cells) else None for column in columns]
         row = [value for value in values if value is not None]
@@ -142,5 +143,6 @@ def _plain(heading: str) -> str:
     return re.sub(r"[^a-z0-9']", "", primed).lstrip("'")
 
 
-def _is_data(cells: list[str]) -> bool:
-    return sum(number_in(cell) is not None for cell in cells) >= len(_CSV_HEADINGS)
+def _makes_sense(cells: list[str]) -> bool:
+    is_heading = "protonsmu" in (_plain(cell) for cell in cells if "/" in cell)
+    return is_heading or sum(number_in(cell) is not None for cell in cells) >= len(_CSV_HEADINGS)

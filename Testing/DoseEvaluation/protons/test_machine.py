@@ -73,13 +73,14 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, saved):
         (TABLE.replace("BMODPOS", "at"), {}, "where its spots are defined"),
         (TABLE.replace("x' [rad]", "x' [mrad]"), {}, "one column headed"),
         (TABLE.replace("2000000", "2,000,000"), {}, "line 3"),
+        (TABLE.replace("\n200,", "\n#REF!,"), {}, "line 4"),
         (TABLE.replace("0.008", "8"), {}, "divergence"),
         (TABLE, {"range_shifter": []}, "not one of the entries"),
         (TABLE, {"range_shifters": [SHIFTER | {"material": "cheese"}]}, "cheese"),
         (TABLE, {"radiation": "photon"}, "describes a photon machine"),
         (TABLE, {"format_version": 2}, "Update DoseReady"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_machine_that_is_unclear_is_refused_with_the_cause(tmp_path, table, entries, cause):
     with pytest.raises(InputError, match=f"Machine file.*{cause}"):
