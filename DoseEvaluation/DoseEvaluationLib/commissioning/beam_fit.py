@@ -1,6 +1,6 @@
 """One photon beam's model, fitted to its scans and output factors by least squares."""
 
-import itertools
+import dataclasses
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ from DoseEvaluationLib.commissioning.comparison import (
     measured_curve,
     reference_for,
 )
-from DoseEvaluationLib.commissioning.scans import SOURCE_MM, OutputFactor, Scan
+from DoseEvaluationLib.commissioning.scans import SOURCE_MM, OutputFactor, Scan, SetUp
 from DoseEvaluationLib.engines.photon.machine import BeamModel
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
@@ -25,6 +25,8 @@ MOST_FIELDS = 6
 """Of scans, and of output factors. The model has too few parameters to learn from more, and all are compared."""
 _MOST_STEPS = 8
 _SCAN_ERROR, _OUTPUT_ERROR, _POSITION_ERROR_MM = 0.005, 0.002, 0.5
+_OUTPUT_SPREAD = 0.005
+"""How closely a beam without output factors keeps to typical ones."""
 _INDEPENDENT_POINTS = 10
 """What one scan counts as, however finely it is sampled."""
 _SHALLOWEST_MM = 4.0
@@ -35,14 +37,19 @@ Item = TypeVar("Item")
 
 
 def fit_beam(scans: Sequence[Scan], factors: Sequence[OutputFactor] = ()) -> BeamModel:
-    """Scans of one energy and filter. What they do not determine stays near the generic beam, calibration included."""
+    """Scans of one energy and filter, a depth dose among them. What they do not tell stays near the generic beam."""
     groups = _spread(list(by_set_up(scans).values()))
     if not any(scan.is_depth_dose for group in groups for scan in group):
         groups.append([scan for scan in scans if scan.is_depth_dose][:1])
-    outputs, set_up = _fitted_outputs(factors), scans[0].set_up
+    set_up = scans[0].set_up
     beam = BeamParameters(set_up.energy_mv, set_up.is_unflattened, reach_mm([s for g in groups for s in g]))
+    outputs, output_error, output_spacing_mm = _fitted_outputs(factors), _OUTPUT_ERROR, SPACING_MM
+    if len(outputs) < 2:
+        with progress.stage("", 0, 0):
+            outputs = _typical_outputs(beam.model(np.zeros(len(beam))))
+        output_error, output_spacing_mm = _OUTPUT_SPREAD, _COARSE_MM
     targets = [[(measured := measured_curve(scan), _weights(scan, measured)) for scan in group] for group in groups]
-    steps = itertools.count()
+    done = 0.0
 
     def residuals(parameters: FloatArray, is_rough: bool = False) -> FloatArray:
         model, parts = beam.model(parameters), [parameters]
@@ -51,15 +58,17 @@ def fit_beam(scans: Sequence[Scan], factors: Sequence[OutputFactor] = ()) -> Bea
             positions_mm = [scan.positions_mm for scan in group]
             curves = calculated_curves(model, group, positions_mm, _COARSE_MM if is_coarse else SPACING_MM)
             parts += [(curve - measured) * weights for curve, (measured, weights) in zip(curves, target, strict=True)]
-        with progress.stage("", 0, 0):
-            compared = compare_outputs(model, outputs, _COARSE_MM if is_rough else SPACING_MM)
-        return np.concatenate([*parts, [one.difference_percent / 100 / _OUTPUT_ERROR for one in compared]])
+        with progress.stage("", done, done):
+            compared = compare_outputs(model, outputs, _COARSE_MM if is_rough else output_spacing_mm)
+        return np.concatenate([*parts, [one.difference_percent / 100 / output_error for one in compared]])
 
     def jacobian(parameters: FloatArray) -> FloatArray:
         """Slopes only steer the search, so large fields take a coarser lattice for them."""
-        here, step = residuals(parameters, True), next(steps)
-        with progress.stage("", step / _MOST_STEPS, (step + 1) / _MOST_STEPS):
-            moved = [residuals(parameters + move, True) for move in progress.each(_DIFFERENCE * np.eye(len(beam)))]
+        nonlocal done
+        here, moved = residuals(parameters, True), []
+        for move in _DIFFERENCE * np.eye(len(beam)):
+            moved.append(residuals(parameters + move, True))
+            done += 1 / (_MOST_STEPS * len(beam))
         return (np.array(moved) - here).T / _DIFFERENCE
 
     found = optimize.least_squares(
@@ -90,6 +99,13 @@ def _fitted_outputs(factors: Sequence[OutputFactor]) -> list[OutputFactor]:
     squares = [one for one in usable if one.set_up.field_mm[0] == one.set_up.field_mm[1]]
     chosen = _spread(squares if len(squares) > 2 else usable)
     return list(dict.fromkeys(chosen + [reference_for(one, usable) for one in chosen]))
+
+
+def _typical_outputs(generic: BeamModel) -> list[OutputFactor]:
+    """Without them, the profiles' tails alone would set the head scatter, and with it the dose of an MU."""
+    set_ups = [SetUp(generic.energy_mv, generic.is_unflattened, (mm, mm), 900.0) for mm in (40.0, 100.0, 250.0)]
+    compared = compare_outputs(generic, [OutputFactor(set_up, 100.0, 1.0) for set_up in set_ups], _COARSE_MM)
+    return [dataclasses.replace(one.factor, value=one.calculated) for one in compared]
 
 
 def _weights(scan: Scan, measured: FloatArray) -> FloatArray:

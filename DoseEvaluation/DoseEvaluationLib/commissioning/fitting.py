@@ -1,6 +1,5 @@
 """From measurement files to a machine file and a plot of the residuals, for either radiation."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +7,15 @@ from typing import Any
 
 import matplotlib.style
 
-from DoseEvaluationLib.commissioning.photon_fit import fit_photon_machine
+from DoseEvaluationLib.commissioning.photon_fit import PhotonFit, fit_photon_machine
 from DoseEvaluationLib.commissioning.scan_files import files_in, read_measurements
 from DoseEvaluationLib.commissioning.settings import MachineFitSettings
-from DoseEvaluationLib.engines.photon.machine_file import write_machine
+from DoseEvaluationLib.engines import proton_machine_file
+from DoseEvaluationLib.engines.photon import machine_file
 from DoseEvaluationLib.machine_files import LONGEST_NAME
+from DoseEvaluationLib.proton_fitting import ProtonFit, fit_proton_files
+from DoseEvaluationLib.report import machine_plot, proton_machine_plot
 from DoseEvaluationLib.report.figures import DOTS_PER_INCH, STYLE
-from DoseEvaluationLib.report.machine_plot import fit_figure
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output, new_output
@@ -41,9 +42,16 @@ def fit_machine(
     for output in (out, plot):
         check_output(output, overwrite, files)
     with progress.stage("Fitting", 0.0, 0.95):
-        fit = fit_photon_machine(read_measurements(files, settings), settings)
-        figure, write = functools.partial(fit_figure, fit.beams), functools.partial(write_machine, fit.machine)
+        fit: PhotonFit | ProtonFit = (
+            fit_proton_files(files, name)
+            if settings.radiation == "proton"
+            else fit_photon_machine(read_measurements(files, settings), settings)
+        )
     with new_output(plot, overwrite) as draft, matplotlib.style.context(["default", STYLE]):
-        figure().savefig(draft, dpi=DOTS_PER_INCH)
-        write(out, overwrite)
+        if isinstance(fit, PhotonFit):
+            machine_plot.fit_figure(fit.beams).savefig(draft, dpi=DOTS_PER_INCH)
+            machine_file.write_machine(fit.machine, out, overwrite)
+        else:
+            proton_machine_plot.fit_figure(fit).savefig(draft, dpi=DOTS_PER_INCH)
+            proton_machine_file.write_machine(fit.machine, out, overwrite)
     return FittedMachine(out, plot, fit.summary(), tuple(fit.lines()), tuple(fit.notes))

@@ -175,7 +175,7 @@ def _notes(beam: BeamFit) -> list[str]:
     if (radius_mm := reach_mm([one.scan for one in beam.scans])) < 140:
         notes.append(f"{label}: beyond {radius_mm:.0f} mm from the axis, the profile is that of the generic beam.")
     if not beam.outputs:
-        notes.append(f"{label}: no output factors were given, so the change of output with field size is unchecked.")
+        notes.append(f"{label}: no output factors were given, so output changes with field size as is typical.")
     if beam.model.leaves is None:
         notes.append(f"{label}: the leaves' transmission and gap will be typical ones for each plan's collimator.")
     return notes

@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import zip_longest
 
 import numpy as np
 
@@ -22,6 +23,7 @@ _ROLES = {
     "x": r"x\b|cross|lateral",
     "y": r"y\b|in\W?(line|plane)",
     "position": r"pos|off\W?axis|distance",
+    "remark": r"remark|comment|note",
 }
 """By the start of a heading."""
 _NOT_DOSE_IN_WATER = {
@@ -30,6 +32,7 @@ _NOT_DOSE_IN_WATER = {
     r"wedge|\bedw": "wedged fields",
     r"\d ?mev|electron": "electron beams",
 }
+_UNIT_CELL = re.compile(r"\W*(mm|cm|c?gy|mv|a\.?u|rel)?[2²]?\W*")
 _FIELD_CELL = re.compile(r"[\d.,]+ ?[x\u00d7*] ?[\d.,]+ ?(cm|mm)?", re.IGNORECASE)
 
 
@@ -39,20 +42,24 @@ def read_scan_table(lines: list[str], name: str, given: Conditions) -> Measureme
     first = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), 0)
     if not first:
         raise ScanError('is no table of numbers under headings such as "Depth (mm)" and "Dose". Check the file')
-    headings = [_plain(cell) for cell in rows[first - 1][1]]
-    title = " ; ".join(_plain(" ".join(cells)) for _, cells in rows[: first - 1])
+    above = [[_plain(cell) for cell in cells] for _, cells in rows[:first]]
+    headings = above.pop()
+    if above and all(_UNIT_CELL.fullmatch(cell) for cell in headings):
+        headings = [" ".join(cells).strip() for cells in zip_longest(above.pop(), headings, fillvalue="")]
+    title = " ; ".join(" ".join(cells) for cells in above)
     words = f"{_plain(name)} ; {title} ; {' ; '.join(headings)}"
     for pattern, what in _NOT_DOSE_IN_WATER.items():
         if re.search(pattern, words):
             return Measurements(notes=(f"A table of {what} was passed over.",))
     known = conditions_in(title).over(conditions_in(name))
     roles = [next((role for role, start in _ROLES.items() if re.match(start, one)), "") for one in headings]
-    if repeated := [role for role in roles if role not in ("", "dose") and roles.count(role) > 1]:
+    if repeated := [role for role in roles if role not in ("", "dose", "remark") and roles.count(role) > 1]:
         raise ScanError(f'has more than one column of the kind "{repeated[0]}". Give each table a file of its own')
     is_output = "output" in roles or not {"depth", "x", "y", "position"} & set(roles)
     if is_output and not re.search(r"output|factor|\b(r?of|scp)\b", words):
         raise ScanError('has no column of depths, positions or output factors. Use headings such as "Depth (mm)"')
-    readings = list(_readings(rows[first:], headings, roles, is_output))
+    if not (readings := list(_readings(rows[first:], headings, roles, is_output))):
+        raise ScanError("has an empty column of doses. Fill it in")
     if is_output:
         return Measurements(output_factors=tuple(_output(c.over(known).over(given), *rest) for _, c, *rest in readings))
     curves = defaultdict(list)

@@ -37,7 +37,9 @@ def fit_figure(beams: Sequence[BeamFit]) -> Figure:
         upper[0].legend(frameon=False, fontsize="small")
         if columns > len(_GROUPS):
             _draw_outputs(beam.outputs, upper[-1], lower[-1])
-        for axes in lower:
+        for curves, axes in zip(upper, lower, strict=True):
+            for one_axes in (curves, axes):
+                one_axes.set_visible(curves.has_data())
             axes.axhspan(-DOSE_PERCENT, DOSE_PERCENT, color="0.92", zorder=0)
             axes.set(ylim=(-5, 5), ylabel="Difference (%)")
     return figure

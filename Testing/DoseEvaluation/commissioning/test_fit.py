@@ -10,6 +10,10 @@ from DoseEvaluationLib.commissioning.scans import OutputFactor, Scan, SetUp
 from DoseEvaluationLib.engines.photon.generic import GENERIC
 from DoseEvaluationLib.engines.photon.machine_file import read_machine
 from DoseEvaluationLib.engines.photon.water import water_dose
+from DoseEvaluationLib.engines.proton_machine_file import read_machine as read_proton_machine
+from DoseEvaluationLib.tasks import fit_machine
+from Testing.DoseEvaluation.protons.phantoms import fall_off_mm
+from Testing.DoseEvaluation.protons.test_fitting import matrad_entries, measurement_files
 
 CALIBRATION = ("--cgy-per-mu", 1, "--calibration-ssd", 1000)
 DOWN, ACROSS = np.array([0, 0, 1.0]), np.array([1.0, 0, 0])
@@ -36,6 +40,21 @@ def test_a_fitted_machine_gives_the_measured_depth_dose_in_gy(doseready, varian,
     assert (machine.name, model.leaves.transmission, model.leaves.offset_mm) == ("Linac 2", 0.015, 0.8)
     dose_gy = water_dose(model, (100, 100), 1000, np.outer([15, 100, 200], DOWN))
     assert dose_gy == pytest.approx(0.008 * np.array([100, 67.1, 38.5]) / 67.1, rel=0.01)
+    # With no output factors to go by, it keeps those of the generic beam.
+    large_gy, typical_large_gy, typical_gy = (
+        water_dose(one, (side, side), 1000, [100 * DOWN], 4)[0]
+        for one, side in ((model, 300), (GENERIC.beams[0], 300), (GENERIC.beams[0], 100))
+    )
+    assert large_gy / 0.008 == pytest.approx(typical_large_gy / typical_gy, rel=0.01)
+
+
+def test_the_workers_task_fits_protons_to_a_folder(real_data, tmp_path):
+    entries = matrad_entries(real_data("reference-tables"))[30:36:5]
+    measurement_files(entries, tmp_path)
+    result = fit_machine.run(tmp_path, [tmp_path], {"radiation": "proton"})
+    source = read_proton_machine(result["machine"]).source(entries[0].energy)
+    assert source.range_mm == pytest.approx(fall_off_mm(entries[0].depths, entries[0].Z), abs=0.2)
+    assert result["plot"].read_bytes().startswith(b"\x89PNG")
 
 
 def test_output_factors_set_the_head_scatter():

@@ -54,6 +54,7 @@ def test_names_and_titles_say_how_a_curve_was_measured(words, expected):
         ("10x10.csv", "\ufeffPDD [%];Depth [cm]\n" + rows(DEPTH_DOSE, DEPTHS_MM / 10, separator=";").replace(".", ",")),
         ("a.tsv", "Field size\t100x100 mm\n\nDepth (mm)\tDose (%)\n" + rows(DEPTHS_MM, DEPTH_DOSE, separator="\t")),
         ("a.csv", "field_mm,depth_mm,dose\n" + rows(DEPTHS_MM, DEPTH_DOSE, pattern="100,{},{}")),
+        ("10x10.csv", "Depth,Dose,Remarks\n[mm],[%],\n" + rows(DEPTHS_MM, DEPTH_DOSE, pattern="{},{},day 2")),
         ("a.csv", "Depth (mm),10x10,20x20\n" + rows(DEPTHS_MM, DEPTH_DOSE, DEPTH_DOSE + 1)),
         ("a.csv", "Depth (mm),10,20\n" + rows(DEPTHS_MM, DEPTH_DOSE, DEPTH_DOSE + 1)),
     ],
