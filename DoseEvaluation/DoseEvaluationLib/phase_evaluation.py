@@ -60,6 +60,8 @@ def evaluate_phases(
         raise InputError(
             "Deforming each phase to the reference would undo its own motion. Align rigidly or not at all."
         )
+    if settings.evaluation.robustness_bands:
+        raise InputError("A 4D evaluation draws no robustness bands. Use `doseready evaluate` on one phase for them.")
 
     share = 2 / (len(pairs) + 2)
     with progress.stage(f"Phase {planning.test.name}", 0.0, share):

@@ -74,6 +74,11 @@ class PhaseEvaluation:
         return (*(sentences or ["The test CT is within tolerance in every phase."]), *self.reservations, *self.flags)
 
     @property
+    def basis(self) -> tuple[str, ...]:
+        """How dose was calculated. A beam that meets lung in only some phases has Monte Carlo in only those."""
+        return tuple(dict.fromkeys(phase.evaluation["calculation"]["statement"] for phase in self.phases))
+
+    @property
     def flags(self) -> tuple[str, ...]:
         """A sentence for each goal that the test phases do not show to be met."""
         sentences = []
@@ -132,6 +137,7 @@ class PhaseEvaluation:
             "verdict": str(self.verdict),
             "reasons": list(self.reasons),
             "notes": list(self.notes),
+            "calculation": self.phases[0].evaluation["calculation"] | {"statement": " ".join(self.basis)},
             "goals_met": self.goals_met,
             "flags": list(self.flags),
             "target": {"name": self.target, "found_as": self.target_found_as},
@@ -160,11 +166,13 @@ class PhaseEvaluation:
 
     def _dose_row(self, name: str, key: str) -> dict[str, Any]:
         pairs = [(phase.reference.structures[name][key], phase.test.structures[name][key]) for phase in self.phases]
+        floors = [phase.evaluation["noise_floor"] for phase in self.phases]
         return {
             "planned": self.planned.structures[name][key],
             "reference": _span(reference for reference, _ in pairs),
             "test": _span(test for _, test in pairs),
             "difference": _span(b - a for a, b in pairs if a is not None and b is not None),
+            "is_below_noise": all(floor and key in floor["below_floor"].get(name, ()) for floor in floors),
             "accumulated_reference": self.reference.structures[name][key],
             "accumulated_test": self.test.structures[name][key],
         }
@@ -187,7 +195,10 @@ def _phase_summary(phase: PhaseResult) -> dict[str, Any]:
     return {
         "name": phase.name,
         "reference_name": phase.reference_name or None,
-        **{key: phase.evaluation[key] for key in ("verdict", "reasons", "checks", "inputs")},
+        **{
+            key: phase.evaluation[key]
+            for key in ("verdict", "reasons", "checks", "inputs", "calculation", "noise_floor")
+        },
         "figures": headline_figures(phase.evaluation),
         "target_shift_mm": list(phase.target_shift_mm),
         "registration": dataclasses.asdict(phase.match) if phase.match else None,

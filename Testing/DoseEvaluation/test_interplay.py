@@ -66,7 +66,7 @@ def breathing(monkeypatch, fractions, **values):
     monkeypatch.setattr("DoseEvaluationLib.phase_evaluation.find_motion", known_motion)
     phases = [Phase(str(number), lambda z=z_mm: thorax(z)) for number, z_mm in enumerate(SHIFTS_MM)]
     plan = dataclasses.replace(cases.spread_peak(55, 8, layers=2), fractions=fractions)
-    values = {"planning_phase": 0, "dose_spacing_mm": 4, "uncertainty_percent": 2} | values
+    values = {"planning_phase": 0, "dose_spacing_mm": 5, "uncertainty_percent": 2} | values
     structures = StructureSet((tumour(),))
     return evaluate_phases(phases, phases, PhaseSettings.from_values(values), plan=plan, structures=structures)
 

@@ -47,5 +47,5 @@ def run(arguments: argparse.Namespace) -> Outcome:
         report = write_phase_evaluation(evaluation, arguments.out, arguments.overwrite)
 
     verdict = f"Verdict: {evaluation.verdict}. {' '.join(evaluation.reasons)}"
-    lines = [verdict, text_table(evaluation.table()), f"Report: {report}"]
+    lines = [verdict, *evaluation.basis, text_table(evaluation.table()), f"Report: {report}"]
     return Outcome({"report": str(report)} | evaluation.summary(), "\n".join(lines), evaluation.notes)

@@ -22,7 +22,7 @@ from DoseReadyLib.images import image_like, index_to_patient, transform_points, 
 COARSEST_CELL_MM = 2.5
 HALO_MARGIN_MM = 70.0
 BLOCK_CELLS = 4
-MOST_CELLS = 120_000_000
+MOST_CELLS = 80_000_000
 TISSUE_POWER = 0.1
 
 
