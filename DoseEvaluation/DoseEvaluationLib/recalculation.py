@@ -133,7 +133,7 @@ def _photon_dose(plan: PhotonPlan, medium: Medium, settings: DoseSettings, grid:
     from DoseEvaluationLib.engines.photon.engine import machine_for, photon_dose_gy, photon_notes
 
     machine = machine_for(settings)
-    notes = tuple(photon_notes(plan, machine, settings))
+    notes = tuple(photon_notes(plan, machine))
     notes += medium.bolus_notes({beam.name: beam.bolus_roi_numbers for beam in plan.beams}, plan.named)
     dose_gy = np.zeros(grid.GetSize()[::-1], np.float32)
     for numbers in progress.each(sorted({beam.bolus_roi_numbers for beam in plan.beams})):

@@ -38,9 +38,8 @@ def add_transported(
     `steps_from`, the number of the lattice's first cell along each axis, it moves by whole cells instead.
     The outermost cells of `released` and `cells_mm` are overwritten, and get no dose.
     """
-    for axis in range(3):
-        np.moveaxis(cells_mm, axis, 0)[[0, -1]] = _ABSORBING_MM
-        np.moveaxis(released, axis, 0)[[0, -1]] = 0
+    for ends in (np.s_[[0, -1]], np.s_[:, [0, -1]], np.s_[:, :, [0, -1]]):
+        cells_mm[ends], released[ends] = _ABSORBING_MM, 0
     nearest = np.argmax(np.abs(cones.axes) + np.array([2e-6, 1e-6, 0]), axis=1)
     for axis in np.unique(nearest):
         order = _ORDERS[axis]
@@ -77,7 +76,7 @@ def _paths(cones: Cones, chosen: BoolArray, order: tuple[int, ...], shape: tuple
         across = np.abs(slopes) * (np.sign(axes[:, :1]) * (first + planes))[..., None] + phases
         moves = np.sign(slopes) * (np.floor(across) - np.floor(across - np.abs(slopes)))
     whole = np.floor(-moves)
-    (row, column), (v, u) = np.moveaxis(whole, 2, 0), np.moveaxis(-moves - whole, 2, 0)
+    (row, column), (v, u) = whole.transpose(2, 0, 1), (-moves - whole).transpose(2, 0, 1)
     spare = shape[2] + 2
     near = spare + row * shape[2] + column
     places = np.stack([planes, near, near + shape[2] * (v > 0), np.full_like(near, spare)], axis=2).astype(np.uint32)

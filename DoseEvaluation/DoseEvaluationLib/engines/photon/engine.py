@@ -36,12 +36,9 @@ def machine_for(settings: DoseSettings) -> PhotonMachine:
     return read_machine(Path(settings.machine)) if settings.machine else GENERIC
 
 
-def photon_notes(plan: PhotonPlan, machine: PhotonMachine, settings: DoseSettings) -> tuple[str, ...]:
+def photon_notes(plan: PhotonPlan, machine: PhotonMachine) -> tuple[str, ...]:
     """What the dose rests on. Raises whatever the engine refuses in the plan."""
-    on = "a generic photon machine, not a clinic's own" if machine.is_generic else f'the machine "{machine.name}"'
-    notes = [f"Dose to {settings.dose_to}, by collapsed cones on {on}."]
-    for beam in plan.beams:
-        notes += _head(beam, plan, machine)[1]
+    notes = [note for beam in plan.beams for note in _head(beam, plan, machine)[1]]
     return tuple(dict.fromkeys(notes))
 
 
