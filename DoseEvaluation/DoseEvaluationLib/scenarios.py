@@ -46,9 +46,10 @@ def checked_scenarios(errors: ErrorSettings, has_range: bool) -> tuple[Scenario,
 
 
 def planned_scenarios(geometry: BeamGeometry, settings: PlanSettings) -> tuple[Scenario, ...]:
-    """Besides the nominal one. Beams that are optimised together get the same."""
+    """Besides the nominal one. Beams that are optimised together get the same. The override alone comes first."""
+    overridden = [Scenario(is_overridden=True)] * settings.itv_override
     if not settings.robust:
-        return (Scenario(is_overridden=True),) if settings.itv_override else ()
+        return tuple(overridden)
     # A shift along a beam changes nothing, so a beam that stands alone needs only those across it.
     axes = geometry.beam_to_patient()[:3, :2].T if settings.optimise_beams == "alone" else np.eye(3)
     cases = [(way * axis, sign) for axis in axes for way in (1, -1) for sign in (1, -1)]
@@ -56,9 +57,8 @@ def planned_scenarios(geometry: BeamGeometry, settings: PlanSettings) -> tuple[S
     cases += [(corner @ axes / np.sqrt(len(axes)), int(corner.prod())) for corner in corners]
     shift_mm, percent = settings.errors.setup_error_mm, settings.errors.range_error_percent
     # The override only ever shortens the range, so the longest range is that of the CT as it is.
-    return _errors(
-        [Scenario(tuple(shift_mm * to), sign * percent, settings.itv_override and sign > 0) for to, sign in cases]
-    )
+    errors = [Scenario(tuple(shift_mm * to), sign * percent, settings.itv_override and sign > 0) for to, sign in cases]
+    return _errors(overridden + errors)
 
 
 def _errors(scenarios: list[Scenario]) -> tuple[Scenario, ...]:

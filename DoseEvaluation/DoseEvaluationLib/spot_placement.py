@@ -18,8 +18,6 @@ from DoseEvaluationLib.treated_volume import TreatedVolume
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import image_like, values_of
-from DoseReadyLib.rasterize import structure_mask
 
 RAY_SPACING_MM = 3.5
 RAYS_PER_SPOT = 2
@@ -28,7 +26,6 @@ LAYER_SPACING_SIGMAS = 1.9
 """In units of the spread of ranges: close enough for the peaks to merge without ripple."""
 AIR_GAP_MM = 50.0
 PLANE_STEPS_MM = (2.0, 1.2)
-MUSCLE_STOPPING_POWER = 1.04
 SHALLOW_SLACK_MM = 3.0
 """So far before the shortest peak, a beam still gives nearly the full dose."""
 
@@ -110,20 +107,13 @@ def lay_out_spots(
         if not filled.any():
             raise InputError("The target is too small to plan for. Give it a larger margin.")
         is_overridden = any(scenario.is_overridden for scenario in errors)
-        overridden_mm = water_mm + _added_by_override_mm(volume, fan) if is_overridden else water_mm
+        overridden_mm = fan.integrals(volume.overridden_medium.continued, medium.device) if is_overridden else water_mm
         empty = IonBeam(name, geometry, distances_mm, (), machine=reach.machine)
         layout = SpotLayout(empty, fan, filled >= 0.4 * filled.max(), water_mm, overridden_mm)
         beam = _placed(layout, reach, scenarios, shift_mm)
         if step_mm < LAYER_SPACING_SIGMAS * reach.machine.source(beam.layers[-1].energy_mev).range_spread_mm:
             break
     return dataclasses.replace(layout, beam=beam)
-
-
-def _added_by_override_mm(volume: TreatedVolume, fan: Fan) -> FloatArray:
-    medium = volume.medium
-    lacking = np.maximum(MUSCLE_STOPPING_POWER - values_of(medium.stopping_power), 0)
-    lacking *= structure_mask(volume.target, medium.grid) & medium.body
-    return fan.integrals(image_like(lacking, medium.grid), medium.device)
 
 
 def _placed(layout: SpotLayout, reach: Reach, scenarios: Sequence[Scenario], shift_mm: float) -> IonBeam:

@@ -11,7 +11,7 @@ from DoseEvaluationLib.goals import GoalResult, check_goals
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan
 from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.optimisation.aims import aims_of
-from DoseEvaluationLib.plan_settings import PlanSettings
+from DoseEvaluationLib.plan_settings import ErrorSettings, PlanSettings
 from DoseEvaluationLib.plan_summary import plan_summary
 from DoseEvaluationLib.planning import plan_and_dose
 from DoseEvaluationLib.plans import Plan
@@ -19,6 +19,7 @@ from DoseEvaluationLib.targets import required_target
 from DoseEvaluationLib.trial_target import choose_target
 from DoseReadyLib import progress
 from DoseReadyLib.body import ct_body
+from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.structures import StructureSet
 
@@ -57,6 +58,8 @@ class MadePlan:
 
 def plan_for(ct: sitk.Image, structures: StructureSet | None, settings: PlanSettings) -> MadePlan:
     """For the target among the structures; without structures, for a sphere in the body."""
+    if settings.errors != ErrorSettings() and not settings.robust:
+        raise InputError("A set-up or range error is given, but the plan is not to be robust. Add --robust.")
     target = required_target(structures, settings.target)
     body = external_body(structures, ct) if structures else None
     body = ct_body(ct) if body is None else body

@@ -1,13 +1,15 @@
 """The part of the patient that a plan gives the full dose."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
+from DoseEvaluationLib.engines.densities import WORDS, converted, tissue_indices
+from DoseEvaluationLib.engines.matter import Insert, Material
 from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseReadyLib.arrays import BoolArray, FloatArray
@@ -25,6 +27,7 @@ from DoseReadyLib.structures import Structure
 
 LARGEST_TARGET_CC, LONGEST_TARGET_MM = 5000.0, 400.0
 POINT_SPACING_MM = 3.0
+MUSCLE_G_PER_CM3 = 1.05
 BUILD_UP_MM = 4.0
 """Photons cannot give the full dose so close under the skin; an optimiser that tried would burn what lies behind."""
 
@@ -50,6 +53,18 @@ class TreatedVolume:
     @cached_property
     def points_mm(self) -> FloatArray:
         return points_filling(self.mask, self.medium.grid)
+
+    @cached_property
+    def overridden_medium(self) -> Medium:
+        """With muscle wherever the target is lighter than that. It serves the optimiser, and nothing else."""
+        medium, values = self.medium, {name: float(converted(MUSCLE_G_PER_CM3, "mass_density", name)) for name in WORDS}
+        is_lighter = sitk.GetArrayViewFromImage(medium.mass_density) < MUSCLE_G_PER_CM3
+        filled = structure_mask(self.target, medium.grid) & medium.body & is_lighter
+        if not filled.any():
+            return medium
+        muscle, box = Material("muscle", values, int(tissue_indices(MUSCLE_G_PER_CM3))), bounding_box(filled)
+        inserts = (Insert(muscle, box, filled[box] * np.uint8(255)), *medium.matter.inserts)
+        return replace(medium, matter=replace(medium.matter, inserts=inserts))
 
     @property
     def centre_mm(self) -> tuple[float, ...]:

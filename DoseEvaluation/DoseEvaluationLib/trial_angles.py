@@ -13,17 +13,19 @@ from DoseReadyLib.images import image_like
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.rasterize import structure_mask
 from DoseReadyLib.ray_tracing import path_integrals
-from DoseReadyLib.structures import Structure
+from DoseReadyLib.structures import Structure, StructureSet
 
 TOLERATED_PERCENTS = (0.5, 3.0, 6.0, 8.0, 10.0, 15.0, 20.0, 30.0, 50.0, 100.0)
 """Beams are chosen among those under the first of these that leaves enough."""
 ENOUGH_PHOTON_BEAMS = 3
 
 
-def least_filled_angles(anatomy: SharedAnatomy, target: Structure, settings: PlanSettings) -> tuple[float, ...]:
+def least_filled_angles(
+    anatomy: SharedAnatomy, target: Structure, settings: PlanSettings, structures: StructureSet | None
+) -> tuple[float, ...]:
     """The planner's best gantry angles among those that cross least filled tissue. Empty if too few are open."""
     ct = anatomy.reference
-    medium = medium_of(ct, anatomy.body_for_planning(), settings.dose)
+    medium = medium_of(ct, anatomy.body_for_planning(), settings.dose, structures=structures)
     if not (inside := structure_mask(target, ct) & medium.body).any():
         return ()
     points_mm = points_filling(inside, ct)

@@ -35,7 +35,7 @@ def _plan_on(
 ) -> Plan:
     ct, body = anatomy.reference, anatomy.body_for_planning()
     avoids_filling = anatomy.filled.any() and not settings.gantry_angles_deg
-    if avoids_filling and (angles_deg := least_filled_angles(anatomy, target, settings)):
+    if avoids_filling and (angles_deg := least_filled_angles(anatomy, target, settings, structures)):
         # The planner's own survey is finer, and may find these angles closed.
         with suppress(InputError):
             return quick_plan(ct, target, replace(settings, gantry_angles_deg=angles_deg), body, structures)

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from DoseEvaluationLib.ion_plan import IonBeam
 from DoseEvaluationLib.photon_plan import PhotonBeam
+from DoseEvaluationLib.scenarios import Scenario
 from DoseReadyLib.arrays import FloatArray
 
 
@@ -14,7 +15,7 @@ class Field(Protocol):
     """
 
     size: int
-    scenarios: int
+    scenarios: tuple[Scenario, ...]
 
     def dose(self, weights: FloatArray, scenario: int) -> FloatArray: ...
 

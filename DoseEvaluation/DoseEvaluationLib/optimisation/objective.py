@@ -15,6 +15,8 @@ HOT_TISSUE, HOT_TISSUE_WEIGHT = 1.02, 1.0
 FALL_OFF_MM, FALL_OFF_TO, FALL_OFF_WEIGHT = 15.0, 0.4, 0.01
 SPARING_WEIGHT, MOST_SPARING_WEIGHT = 0.03, 0.06
 COLD_UNDER_ERROR, HOT_UNDER_ERROR, COLD_WEIGHT, HOT_WEIGHT = 0.99, 1.04, 6.0, 2.0
+COLD_SLACK = 0.025
+"""Without errors, the target may get this much less before it counts as cold."""
 MINIMAX_POWER = 6
 """This power mean of the scenarios' costs is a maximum with the smooth gradient that L-BFGS-B needs."""
 NEGLIGIBLE_SCENARIO = 1e-3
@@ -40,6 +42,8 @@ class Objective:
         """The even dose that the target should get."""
         self.corrections = np.zeros((len(groups), len(samples.points_mm)))
         """For each group, the full engine's dose less that of the fields."""
+        self.override_corrections = np.zeros((len(groups), samples.treated.stop))
+        """The same on top, for the scenarios in which the target is overridden."""
         self.ceiling = np.full(len(samples.points_mm), HOT_TISSUE)[samples.tissue]
         self._shares = samples.volumes_cc / samples.treated_cc
         beyond_mm = samples.distances_mm - leeway_mm
@@ -49,9 +53,9 @@ class Objective:
             weight = min(SPARING_WEIGHT / math.sqrt(self._shares[points].sum()), MOST_SPARING_WEIGHT)
             self._sparing[points] = weight * self._shares[points] * (beyond_mm[points] > 0)
 
-    def group_doses(self, weights: FloatArray) -> FloatArray:
-        """[group, sample], in the nominal scenario."""
-        return np.array([self._dose(number, weights, 0) for number in range(len(self.groups))])
+    def group_doses(self, weights: FloatArray, scenario: int = 0) -> FloatArray:
+        """[group, sample]"""
+        return np.array([self._dose(number, weights, scenario) for number in range(len(self.groups))])
 
     def __call__(self, weights: FloatArray) -> tuple[float, FloatArray]:
         doses, gradient = self.group_doses(weights), np.zeros(len(weights))
@@ -59,9 +63,9 @@ class Objective:
         treated, count = self.samples.treated, len(self.groups)
         for number, group in enumerate(self.groups):
             errors = doses[number, treated] * count - self.level
-            slopes = shared_slopes.copy()
-            slopes[treated] += 2 * self._shares[treated] * errors
-            cost += float(self._shares[treated] @ errors**2) / count
+            cold, slopes = np.minimum(errors + COLD_SLACK * self.level, 0), shared_slopes.copy()
+            slopes[treated] += 2 * self._shares[treated] * (errors + COLD_WEIGHT * cold)
+            cost += float(self._shares[treated] @ (errors**2 + COLD_WEIGHT * cold**2)) / count
             self._add_transposed(gradient, group, slopes, 0)
             cost += self._worst_case_cost(number, weights, gradient)
         for field, span in self.spans.items():
@@ -83,7 +87,7 @@ class Objective:
     def _worst_case_cost(self, number: int, weights: FloatArray, gradient: FloatArray) -> float:
         """Adds to `gradient`."""
         group, count, shares = self.groups[number], len(self.groups), self._shares[self.samples.treated]
-        if not (scenarios := range(1, group[0].scenarios)):
+        if not (scenarios := range(1, len(group[0].scenarios))):
             return 0.0
         doses = count * np.array([self._dose(number, weights, scenario) for scenario in scenarios])
         cold = np.minimum(doses - COLD_UNDER_ERROR * self.level, 0)
@@ -100,6 +104,8 @@ class Objective:
 
     def _dose(self, number: int, weights: FloatArray, scenario: int) -> FloatArray:
         correction = self.corrections[number, self.samples.treated if scenario else slice(None)]
+        if self.groups[number][0].scenarios[scenario].is_overridden:
+            correction = correction + self.override_corrections[number]
         return sum((field.dose(weights[self.spans[field]], scenario) for field in self.groups[number]), correction)
 
     def _add_transposed(self, gradient: FloatArray, group: Sequence[Field], slopes: FloatArray, scenario: int) -> None:

@@ -16,6 +16,7 @@ from DoseEvaluationLib.optimisation.leaf_sequencing import (
 )
 from DoseEvaluationLib.optimisation.samples import Samples
 from DoseEvaluationLib.photon_plan import ControlPoints, PhotonBeam
+from DoseEvaluationLib.scenarios import NOMINAL, Scenario
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.errors import InputError
@@ -29,7 +30,7 @@ ROUGHNESS_WEIGHT = 0.002
 class PhotonField:
     """Weights are the MU of square bixels, one leaf wide."""
 
-    scenarios = 1
+    scenarios: tuple[Scenario, ...] = (NOMINAL,)
 
     def __init__(
         self, name: str, geometry: BeamGeometry, model: BeamModel, medium: Medium, samples: Samples, beams: int

@@ -25,7 +25,7 @@ class ProtonField:
 
     def __init__(self, layout: SpotLayout, errors: Sequence[Scenario], samples: Samples, device: str) -> None:
         self._layout, beam, fan = layout, layout.beam, layout.fan
-        self.size, self.scenarios = beam.spot_count, 1 + len(errors)
+        self.size, self.scenarios = beam.spot_count, (NOMINAL, *errors)
         skin_mm = skin_depth_mm(fan, layout.water_mm, beam)
 
         @functools.cache

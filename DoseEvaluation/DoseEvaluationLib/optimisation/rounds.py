@@ -1,7 +1,7 @@
 """Optimisation in rounds, each corrected by the dose that the full engine gives the plan as it would be written.
 
 The fields are fast but know nothing of leaves, leakage, or how protons scatter in lung. What they get wrong changes
-little with the weights, so it is measured once and added to their dose.
+little with the weights, so it is measured and added to their dose.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,6 +15,7 @@ from scipy import ndimage
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.dvh import dose_volume_histograms
 from DoseEvaluationLib.engines.choice import proton_engine_for
+from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.optimisation.fields import Field
@@ -32,8 +33,10 @@ from DoseReadyLib.structures import Structure, StructureSet
 
 FIRST_EVALUATIONS, LATER_EVALUATIONS = 45, 25
 MOST_CORRECTIONS = 3
+LARGE_CORRECTION, MOST_REPEATS = 0.02, 2
+"""So uneven a correction moves the weights enough to change it again, so it is measured anew."""
 ROUGH_UNCERTAINTY_PERCENT = 3.0
-NOISE_SIGMA_MM = 2.5
+NOISE_SIGMA_MM = 1.3
 SPOT_HEADROOM = 1.02
 """Keeps the least spot above its limit when the plan is scaled to the prescription."""
 BEYOND_BODY_VOXELS = 4
@@ -56,7 +59,13 @@ class Rounds:
         with progress.stage("Optimising", 0.0, 0.3):
             solver.solve(FIRST_EVALUATIONS)
         with progress.stage("Correcting with the full engine", 0.3, 0.45):
-            self._correct(solver, self._doses_by_group(solver, grid[box]))
+            change = self._correct_each_group(solver, grid[box])
+        for _ in range(MOST_REPEATS):
+            if change < LARGE_CORRECTION:
+                break
+            with progress.stage("Correcting with the full engine", 0.45, 0.45):
+                solver.solve(LATER_EVALUATIONS)
+                change = self._correct_each_group(solver, grid[box])
         ends = np.linspace(0.45, 1, corrections + 1).tolist() + [1.0] * MOST_CORRECTIONS
         factor = 1.0
         for done in range(1, MOST_CORRECTIONS + 1):
@@ -74,7 +83,7 @@ class Rounds:
                     break
                 dose = calculated.dose[box]
                 is_noisy = calculated.record.engine == "monte-carlo"
-                self._correct(solver, [self._without_noise(plan, dose) if is_noisy else dose], histograms)
+                self._correct(solver, [_denoised(dose) if is_noisy else dose], histograms)
         if not self._has_least_spot(solver, factor):
             raise self._spots_too_heavy()
         dose = with_provenance(calculated.dose * factor, provenance_of(calculated.dose))
@@ -89,23 +98,32 @@ class Rounds:
         weights = [solver.weights[self.objective.spans[field]] * self._fraction_gy for field in fields]
         return self.plan_of([field.beam(own) for field, own in zip(fields, weights, strict=True) if own.any()])
 
-    def _doses_by_group(self, solver: Solver, grid: sitk.Image) -> list[sitk.Image]:
-        medium, settings = self.volume.medium, self.settings.dose
+    def _correct_each_group(self, solver: Solver, grid: sitk.Image) -> float:
+        """Returns how unevenly that changed the target's dose."""
+        objective, samples = self.objective, self.objective.samples
+        before = objective.corrections.sum(axis=0)
+        with progress.stage("", 0.0, 0.5 if self.settings.itv_override else 1.0):
+            self._correct(solver, self._doses_by_group(solver, self.volume.medium, grid))
+        changes = [(objective.corrections.sum(axis=0) - before)[samples.treated]]
+        if self.settings.itv_override:
+            # A solid tumour in lung loses protons sideways, far more than the same volume of lung does.
+            with progress.stage("", 0.5, 1.0):
+                doses = self._doses_by_group(solver, self.volume.overridden_medium, grid)
+            found_gy = np.array([samples.values_in(dose)[samples.treated] for dose in doses])
+            missed = found_gy / self.settings.prescription_gy - objective.group_doses(solver.weights, 1)
+            objective.override_corrections += missed
+            changes.append(missed.sum(axis=0))
+        return float(np.std(changes, axis=1).max())
+
+    def _doses_by_group(self, solver: Solver, medium: Medium, grid: sitk.Image) -> list[sitk.Image]:
+        settings = self.settings.dose
         whole, plans = self._plan(solver, self.objective.fields), [self._plan(solver, g) for g in self.objective.groups]
         if isinstance(whole, IonPlan):
             settings = replace(settings, proton_engine=proton_engine_for(whole, medium, settings))
             if settings.proton_engine == "monte-carlo":
                 rough = _rough(settings)
-                return [self._without_noise(p, calculate(p, medium, rough, grid).dose) for p in progress.each(plans)]
+                return [_denoised(calculate(p, medium, rough, grid).dose) for p in progress.each(plans)]
         return [calculate(plan, medium, settings, grid).dose for plan in progress.each(plans)]
-
-    def _without_noise(self, plan: Plan, dose: sitk.Image) -> sitk.Image:
-        """Only the difference from the pencil beam is smoothed, which leaves the dose's own edges sharp."""
-        settings = replace(self.settings.dose, proton_engine="pencil-beam", dose_to="water")
-        with progress.stage("", 1.0, 1.0):
-            smooth = values_of(calculate(plan, self.volume.medium, settings, dose).dose)
-        difference = ndimage.gaussian_filter(values_of(dose) - smooth, NOISE_SIGMA_MM / spacing_zyx_mm(dose))
-        return image_like(smooth + difference, dose)
 
     def _correct(self, solver: Solver, doses: list[sitk.Image], histograms: dict[str, Dvh] | None = None) -> None:
         """`doses` are one for each group, or their sum alone."""
@@ -156,6 +174,11 @@ class Rounds:
             f"Spots of at least {self.settings.least_spot_protons:g} protons are too heavy for "
             f"{self._fraction_gy:.3g} Gy a fraction. Allow lighter spots, or choose fewer beams or fractions."
         )
+
+
+def _denoised(dose: sitk.Image) -> sitk.Image:
+    """Only lightly: what a pencil beam misses at a tumour's rim is a few millimetres wide."""
+    return image_like(ndimage.gaussian_filter(values_of(dose), NOISE_SIGMA_MM / spacing_zyx_mm(dose)), dose)
 
 
 def _rough(settings: DoseSettings) -> DoseSettings:

@@ -83,9 +83,9 @@ def _first_guess(field: Field, samples: Samples) -> tuple[FloatArray, FloatArray
 
     def transposed(values: FloatArray, scenario: int) -> FloatArray:
         padding = 0 if scenario else len(samples.points_mm) - treated.stop
-        return field.transposed(np.pad(values, (0, padding)), scenario) / field.scenarios
+        return field.transposed(np.pad(values, (0, padding)), scenario) / len(field.scenarios)
 
-    scenarios, weights = range(field.scenarios), np.ones(field.size)
+    scenarios, weights = range(len(field.scenarios)), np.ones(field.size)
     sensitivity = np.sum([transposed(np.ones(treated.stop), scenario) for scenario in scenarios], axis=0)
     weights /= field.dose(weights, 0)[treated].mean()
     for _ in range(FIRST_GUESS_ITERATIONS):

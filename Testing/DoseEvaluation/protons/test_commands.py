@@ -50,9 +50,9 @@ def test_a_plan_without_structures_says_that_it_chose_its_target(doseready, case
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        ("plan ct.mha --structures gtv.mha --modality photon --out new.dcm", "Photon plans are not available"),
+        ("plan ct.mha --structures gtv.mha --modality photon --robust --out new.dcm", "are for protons"),
         ("plan ct.mha --structures gtv.mha --target PTV --out new.dcm", 'no structure "PTV"'),
-        ("plan ct.mha --target PTV --out new.dcm", "Give --structures"),
+        ("plan ct.mha --target PTV --out new.dcm", "--structures"),
         ("plan ct.mha --structures gtv.mha --out new.mha", "End its name in .dcm"),
         ("plan ct.mha --structures gtv.mha --out field.dcm", "already exists"),
         ("plan cut.mha --structures gtv.mha --gantry-angles 0 --out new.dcm", "cuts the body"),
