@@ -22,9 +22,7 @@ class DoseReadyCommon(ScriptedLoadableModule):
     def registerSampleData(self) -> None:
         import SampleData
 
-        from DoseReadyLib.phantom_settings import SITES
-
-        for site in SITES:
+        for site in ("pelvis", "head", "thorax"):  # Named here, so that starting Slicer imports no library of ours.
             SampleData.SampleDataLogic.registerCustomSampleDataSource(
                 category="DoseReady",
                 sampleName=f"Generated {site}",

@@ -122,7 +122,7 @@ def _structure_notes(reference: Medium, overridden: BoolArray) -> list[str]:
     if overridden.any():
         volume_cc = overridden.sum() * voxel_volume_cc(reference.grid)
         return [
-            f"The structures' densities apply alike to both CTs. They replace {volume_cc:,.0f} cc of the body, where "
+            f"The structures' densities apply alike to both CTs. They replace {volume_cc:,.1f} cc of the body, where "
             "an error of the test CT cannot show in the dose."
         ]
     return ["The couch and bolus of the structures apply alike to both CTs."] if reference.assignments else []

@@ -31,7 +31,7 @@ def test_an_option_becomes_its_setting_and_a_users_own_text_stays(message, in_sl
 
 def test_refusals_and_notes_are_reworded(tmp_path):
     ct = sitk.ConstantPad(sitk.Image(8, 8, 8, sitk.sitkInt16), [4] * 3, [4] * 3, -1000)
-    with pytest.raises(InputError, match='Give the input "structures"'):
+    with pytest.raises(InputError, match='with the input "structures"'):
         DoseEvaluationLogic().plan(add_node(ct, "CT"), target="PTV")
     (tmp_path / "model").write_text("taken")
     with pytest.raises(InputError, match="pass overwrite=True"):

@@ -70,4 +70,4 @@ def _setting(value: Any) -> str:
         return ", ".join(map(_setting, value)) or "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:g}" if isinstance(value, float) else str(value or "–")
+    return f"{value:g}" if isinstance(value, float) else "–" if value in (None, "") else str(value)

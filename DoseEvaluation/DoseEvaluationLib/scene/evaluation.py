@@ -64,7 +64,7 @@ def add_evaluation(module: str, frame: Frame, name: str, evaluation: dict[str, A
     summary = evaluation["summary"]
     comparison, steps = summary.get("cross_check"), summary["like_for_like"]["steps"]
     changes = [f"{step['name']}: {step['effect']}" for step in steps if step["applied"]]
-    notes = [*evaluation["basis"], *figures.cross_check_notes(comparison), *changes, *summary["notes"], *notes]
+    notes = [*figures.cross_check_notes(comparison), *evaluation["basis"], *changes, *summary["notes"], *notes]
     outputs = Outputs(module, frame, headline_of(summary), notes, f"{name} evaluation")
     for role, look in _VOLUMES.items():
         outputs.volume(role, f"{label_for(role)} of {name}", evaluation[role], look, over=frame.anchorNode)
