@@ -43,7 +43,7 @@ def _patch(
 ) -> torch.Tensor:
     channels = patient.channels()
     size = np.array(channels.shape[2:])
-    z, *centre = random.choice(patient.centres[random.integers(2)]).tolist()
+    z, *centre = random.choice(patient.centres).tolist()
     margin = np.minimum(width // 3, size // 2)
     centre = np.clip(centre + random.integers(-width // 4, width // 4 + 1, 2), margin, size - margin) + 0.5
     matrix = _random_matrix(random)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from DoseReadyLib import images, progress
-from DoseReadyLib.arrays import FloatArray, IntArray
+from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from SyntheticCTLib.description import working_grid
 from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.preparation import PreparedMr
@@ -23,7 +23,7 @@ DEPTH_MM = 15.0
 FINEST_VOXEL_MM = 0.9
 """Finer images are resampled: their extra detail is mostly noise, and a patch of them would show too little."""
 CENTRES = 4000
-HARD_HU = 200.0
+HARD_HU, CORTEX_HU = 200.0, 800.0
 
 
 def network_input(mr: PreparedMr) -> FloatArray:
@@ -42,7 +42,7 @@ class TrainingVolume:
     path: Path
     """Of an array of the network's input, then the CT in `HU_PER_UNIT`, then where the CT is known."""
     centres: IntArray
-    """[2, n, 3]: voxels anywhere in the body, and voxels in bone, lung or gas."""
+    """[n, 3]: the voxels that patches are drawn round."""
 
     def channels(self) -> FloatArray:
         return np.load(self.path, mmap_mode="r")
@@ -71,9 +71,14 @@ def training_volumes(pairs: Sequence[TrainingPair], finest_mm: float = FINEST_VO
                 channels = np.concatenate([network_input(pair.mr), [hu / HU_PER_UNIT, known]], dtype=np.float16)
                 np.save(path := Path(scratch, f"{number}.npy"), channels)
                 digest.update(channels.data)
-                hard = ndimage.minimum_filter(pair.mask, (1, 5, 5)) & (np.abs(hu) > HARD_HU)
-                regions = (pair.mask, hard if hard.any() else pair.mask)
-                centres = [random.choice(np.argwhere(region), CENTRES) for region in regions]
-                patients.append(TrainingVolume(path, np.array(centres, np.int16)))
+                patients.append(TrainingVolume(path, _centres(hu, pair.mask, random)))
         with progress.stage("Training the network", 0.01, 1.0):
             yield TrainingVolumes(patients, spacing, len(pairs[0].mr.contrasts), digest.hexdigest())
+
+
+def _centres(hu: FloatArray, mask: BoolArray, random: np.random.Generator) -> IntArray:
+    """A third each: anywhere; in bone, lung or gas; and in thin or spongy bone, which is rare and hardest to see."""
+    hard = ndimage.minimum_filter(mask, (1, 5, 5)) & (np.abs(hu) > HARD_HU)
+    faint = hard & (hu > 0) & (ndimage.maximum_filter(hu, (1, 7, 7)) < CORTEX_HU)
+    regions = [region if region.any() else mask for region in (mask, hard, faint)]
+    return np.concatenate([random.choice(np.argwhere(region), CENTRES) for region in regions], dtype=np.int16)
