@@ -90,9 +90,10 @@ def measure(work):
         rows.append([name, words, len(held_out), len(gamma), passing(gamma), *largest, passing(gammas(held_out)[0])])
     header = ["linac", "held out", "scans", "points", "within 2%/2 mm (%)", "largest gamma", "from 4 mm deep"]
     return f"""
-Each machine is fitted to the rest of one linac's scans. Those held out are then calculated as a plan on a CT of water,
-on the default dose grid. Gamma is along each scan, at every measured point with no cutoff, and global to the scan's
-maximum. Depth doses are normalised at 100 mm and profiles on the axis, so output factors are not tested.
+Each machine is fitted to the rest of one linac's scans, starting from the generic machine. Those held out are then
+calculated as a plan on a CT of water, on the default dose grid. Gamma is along each scan, at every measured point with
+no cutoff, and global to the scan's maximum.
+Depth doses are normalised at 100 mm and profiles on the axis, so output factors are not tested.
 
 {markdown_table([*header, "generic machine (%)"], rows)}
 

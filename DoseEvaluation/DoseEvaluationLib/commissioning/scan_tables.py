@@ -61,7 +61,8 @@ def read_scan_table(lines: list[str], name: str, given: Conditions) -> Measureme
     if not (readings := list(_readings(rows[first:], headings, roles, is_output))):
         raise ScanError("has an empty column of doses. Fill it in")
     if is_output:
-        return Measurements(output_factors=tuple(_output(c.over(known).over(given), *rest) for _, c, *rest in readings))
+        factors = (_output(own.over(known).over(given), places_mm, value) for _, own, places_mm, value in readings)
+        return Measurements(output_factors=tuple(factors))
     curves = defaultdict(list)
     for column, conditions, places_mm, value in readings:
         curves[column, conditions].append((places_mm, value))
@@ -125,7 +126,7 @@ def _value_columns(headings: list[str], roles: list[str], is_output: bool) -> di
 
 def _row(row: dict[str, tuple[str, str]], line: int, largest_side: float) -> tuple[Conditions, dict[str, float]]:
     numbers = {role: _number(row[role][1], line) for role in ("ssd", "energy") if role in row}
-    sides_mm = []
+    sides_mm: list[float] = []
     for heading, cell in (row[role] for role in ("field", "field y") if role in row):
         if _FIELD_CELL.fullmatch(cell):
             sides_mm += conditions_in(f"{cell} {_unit(heading)}").field_mm or ()

@@ -113,7 +113,7 @@ def scan_through(points_mm: FloatArray, values: FloatArray, conditions: Conditio
     if np.ptp(offsets_mm, axis=0).max() > 3:
         raise ScanError("has a scan whose points do not lie on one line. Give one file or column for each")
     positions_mm, which = np.unique((points_mm @ direction).round(3), return_inverse=True)
-    means = np.bincount(which, values) / np.bincount(which)
+    means: FloatArray = np.bincount(which, values) / np.bincount(which)
     if np.abs(values - means[which]).max() > 0.05 * abs(means.max()):
         raise ScanError("has different doses at one place. Give one file or column for each curve")
     origin_mm = np.median(offsets_mm, axis=0).round(1) + 0.0
