@@ -52,13 +52,16 @@ def photon_dose_gy(
     for beam in plan.beams:
         head = _head(beam, plan, machine)[0]
         alike.setdefault(head.model, []).append(head)
-    total = np.zeros(grid.GetSize()[::-1], np.float32)
+    total, is_hit = np.zeros(grid.GetSize()[::-1], np.float32), False
     for model, heads in progress.each(alike.items()):
-        dose = _dose(heads, medium, grid, spacing_mm)
+        dose, hits = _dose(heads, medium, grid, spacing_mm)
+        is_hit |= hits
         dose *= np.float32(plan.fractions * gy_per_unit(model, spacing_mm))
         if settings.dose_to == "medium":
             dose *= medium_over_water(medium, kernels_of(model), grid)
         total += dose
+    if not is_hit:
+        raise InputError(f"No open field of the {plan.named} meets the {medium.name}. Check that they belong together.")
     return np.maximum(total, 0, out=total)
 
 
@@ -85,8 +88,8 @@ def _head(beam: PhotonBeam, plan: PhotonPlan, machine: PhotonMachine) -> tuple[H
     return Head(beam, model, leaves, ramp), notes
 
 
-def _dose(heads: list[Head], medium: Medium, grid: sitk.Image, spacing_mm: float) -> FloatArray:
-    """Of beams that share a model, before its calibration."""
+def _dose(heads: list[Head], medium: Medium, grid: sitk.Image, spacing_mm: float) -> tuple[FloatArray, bool]:
+    """Of beams that share a model, before its calibration; and whether any of their fields meets the patient."""
     patient, device = patient_in(medium, kernels_of(heads[0].model), spacing_mm), medium.device
     sectors = [
         (head if wedged else replace(head, ramp=None), *sector)
@@ -101,11 +104,12 @@ def _dose(heads: list[Head], medium: Medium, grid: sitk.Image, spacing_mm: float
 
     scatter_grid = grid_with_spacing(grid, np.maximum(grid.GetSpacing(), 2 * spacing_mm))
     fine, coarse = (np.zeros(image.GetSize()[::-1], np.float32) for image in (grid, scatter_grid))
-    count = sum(len(steps) + 1 for _, _, steps in sectors)
+    count, hits = sum(len(steps) + 1 for _, _, steps in sectors), False
     threads = 1 if device == "cuda" else min(numba.config.NUMBA_NUM_THREADS, _MOST_THREADS)
     doses = in_threads(lambda exposure: (exposure, exposure.dose(patient, device)), exposures(), threads)
     for done, (exposure, dose) in enumerate(doses, 1):
         exposure.lattice.add_to(*((fine, grid) if exposure.is_fine else (coarse, scatter_grid)), dose, device)
+        hits |= exposure.is_fine
         progress.report(done / count)
     fine += regridded(coarse, scatter_grid, grid)
-    return fine
+    return fine, hits

@@ -53,7 +53,7 @@ class Lattice:
         return (_unfolded_mm(in_beam_mm, self.source_mm) / self.spacing_mm - self.first).T
 
     def sampled(self, image: sitk.Image, device: str) -> FloatArray:
-        """Of a single-precision image whose outermost voxels are zero."""
+        """Of a single-precision image with a border of zeros, two voxels wide at the far ends."""
         volume, values = flat(sitk.GetArrayViewFromImage(image)), np.empty(self.shape, np.float32)
         to_index = np.linalg.inv(index_to_patient(image)) @ self.geometry.beam_to_patient()
         x_mm = self.x_mm.astype(np.float32)

@@ -1,6 +1,7 @@
 """A linear accelerator as the photon engine sees it. Lengths across the beam are in the isocentre's plane."""
 
 import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -101,6 +102,8 @@ class BeamModel:
         if not isinstance(self.is_unflattened, bool):
             raise ValueError("is_unflattened must be true or false")
         _require_table("energies_mev", self.energies_mev, LOWEST_MEV, HIGHEST_MEV, self.energy_fluence, 1e30)
+        mean_mev = sum(map(operator.mul, self.energies_mev, self.energy_fluence)) / sum(self.energy_fluence)
+        require_within("the spectrum's mean energy in MeV", mean_mev, 0.5, HIGHEST_MEV)
         _require_table("radii_mm", self.radii_mm, 0, 1000, self.off_axis_ratios, 2)
         require_within("the first of off_axis_ratios", self.off_axis_ratios[0], 0.9, 1.1)
         require_within("off_axis_softening", self.off_axis_softening, 0, 3)

@@ -48,9 +48,9 @@ def medium_over_water(medium: Medium, kernels: Kernels, grid: sitk.Image) -> Flo
 
 
 def averaged(image: sitk.Image, cell_mm: float) -> sitk.Image:
-    """In blocks of up to `cell_mm`, with one of nothing all round, so that the matter ends as softly at the edges."""
+    """In blocks of up to `cell_mm`, with empty ones all round, so that the matter ends as softly at the edges."""
     factors = [max(int(cell_mm / spacing_mm + 0.1), 1) for spacing_mm in image.GetSpacing()]
-    after = [factor + -size % factor for size, factor in zip(image.GetSize(), factors, strict=True)]
+    after = [2 * factor + -size % factor for size, factor in zip(image.GetSize(), factors, strict=True)]
     return sitk.BinShrink(sitk.ConstantPad(image, factors, after), factors)
 
 
