@@ -106,7 +106,7 @@ def _layers(beam: Dataset, points: list[Dataset], delivery: Dataset, subject: st
                 )
             if table[:, 2].any():
                 runs.append(((energy_mev, max(int(point.get("NumberOfPaintings") or 1), 1)), table[table[:, 2] > 0]))
-    tables = [(*key, np.vstack([table for _, table in run])) for key, run in itertools.groupby(runs, lambda r: r[0])]
+    tables = [(key, np.vstack([table for _, table in run])) for key, run in itertools.groupby(runs, lambda r: r[0])]
     total, final = sum(table[:, 2].sum() for _, table in runs), float(beam.FinalCumulativeMetersetWeight)
     if not (total and abs(total - final) <= 0.005 * final):
         raise InputError(
@@ -115,7 +115,7 @@ def _layers(beam: Dataset, points: list[Dataset], delivery: Dataset, subject: st
     meterset = numbers(delivery, "BeamMeterset")
     if not (len(meterset) and meterset[0] > 0):
         raise InputError(f"{subject} has no meterset. Calculate the plan in the planning system, then export it.")
-    return tuple(Layer(mev, table[:, :2], table[:, 2] * (meterset[0] / final), times) for mev, times, table in tables)
+    return tuple(Layer(mev, table[:, :2], table[:, 2] * (meterset[0] / final), times) for (mev, times), table in tables)
 
 
 def _range_shifter(beam: Dataset, points: list[Dataset], subject: str) -> RangeShifter | None:

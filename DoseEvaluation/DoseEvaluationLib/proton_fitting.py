@@ -145,7 +145,7 @@ def _phase_space(profiles: list[SpotProfile]) -> PhaseSpace:
         return PhaseSpace(at_isocentre_mm, abs(slope), float(np.sign(slope)))
 
     def errors(values: Any) -> FloatArray:
-        return np.sqrt(np.abs(PhaseSpace(*values.tolist()).moments(planes_mm)[0])) - sigmas_mm  # type: ignore[arg-type]
+        return np.sqrt(np.abs(PhaseSpace(*values.tolist()).moments(planes_mm)[0])) - sigmas_mm
 
     start = [sigmas_mm.mean(), 1.5 * abs(slope) + 1e-3, 0.5 * np.sign(slope)]
     found = optimize.least_squares(errors, start, bounds=([0.1, 0, -1], [200, 0.2, 1]), x_scale=[1, 1e-3, 0.1])

@@ -81,14 +81,12 @@ def _read(path: Path) -> list[DepthDose | SpotProfile]:
         raise InputError(f'Measurement "{path}" has a curve of fewer than {FEWEST_POINTS} points. {_LAYOUT}')
     unit = re.fullmatch(_ABSOLUTE, headings[columns["dose"]])
     found: list[DepthDose | SpotProfile] = []
-    for key, points in curves.items():
+    for (mev, *rest), points in curves.items():
         at_mm, dose = np.array(sorted(points.items())).T
         if is_depth:
-            found.append(
-                DepthDose(key[0], at_mm, dose * (_LENGTHS_MM[unit[1]] ** 2 if unit else 1), bool(unit), key[1])
-            )
+            found.append(DepthDose(mev, at_mm, dose * (_LENGTHS_MM[unit[1]] ** 2 if unit else 1), bool(unit), rest[0]))
         else:
-            found.append(SpotProfile(key[0], key[1], "xy"[int(key[2])], at_mm, dose))
+            found.append(SpotProfile(mev, rest[0], "xy"[int(rest[1])], at_mm, dose))
     return found
 
 

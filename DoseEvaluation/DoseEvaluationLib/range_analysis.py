@@ -55,7 +55,7 @@ def analyse_range(
             first = medium_of(ct, None, dose, "reference CT", structures)
             second = medium_of(test, None, dose, "test CT", structures)
     with progress.stage("", 0.4, 1.0):
-        ranges = compare_media(plan, first, second, dose, target and target.structure)
+        ranges = compare_media(plan, first, second, dose, target.structure if target else None)
     if not ranges.beams:
         raise InputError(f"No beam of the {plan.named} stops in the body in the {first.name}. Check that they match.")
     media = (first, second or first)
