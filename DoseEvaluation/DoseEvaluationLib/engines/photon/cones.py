@@ -46,7 +46,7 @@ def add_transported(
         source, widths_mm = (np.ascontiguousarray(values.transpose(order)) for values in (released, cells_mm))
         swept = dose if axis == 0 else np.zeros_like(source)
         flat = [values.reshape(len(values), -1) for values in (source, widths_mm, swept)]
-        paths = _paths(cones, nearest == axis, order, source.shape, steps_from and steps_from[axis])
+        paths = _paths(cones, nearest == axis, order, source.shape, steps_from[axis] if steps_from else None)
         # [plane's parity, exponential, cell], with a row and two cells to spare at each end.
         flows = (2, 2, (source.shape[1] + 2) * source.shape[2] + 4)
         if device != "cuda":

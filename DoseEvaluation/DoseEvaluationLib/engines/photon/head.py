@@ -41,7 +41,9 @@ class Head:
     def fluence(self, moments: Moments, lattice: Lattice) -> tuple[FloatArray, FloatArray]:
         """The photons' kerma in air at the isocentre's plane, and the part that comes straight through the opening."""
         y_mm, x_mm, spacing_mm = lattice.y_mm, lattice.x_mm, lattice.spacing_mm
-        edges_mm = [np.append(centres, centres[-1] + spacing_mm) - spacing_mm / 2 for centres in (y_mm, x_mm)]
+        edges_mm: list[FloatArray] = [
+            np.append(centres, centres[-1] + spacing_mm) - spacing_mm / 2 for centres in (y_mm, x_mm)
+        ]
         direct, opened = transmitted(self.beam, moments, self.leaves, self.model.jaw_transmission, edges_mm)
         direct *= off_axis_ratios(self.model, y_mm[:, None], x_mm)
         if self.ramp:
