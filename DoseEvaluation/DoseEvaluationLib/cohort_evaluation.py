@@ -10,6 +10,7 @@ from DoseEvaluationLib.cohort_cases import Finished, evaluate_case, find_cases, 
 from DoseEvaluationLib.cohort_patients import LeftOut, Patient, patient_from
 from DoseEvaluationLib.cohort_results import Cohort
 from DoseEvaluationLib.cohort_settings import CohortSettings
+from DoseEvaluationLib.evaluation_inputs import FILE_ROLES, PLANNED
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings, files_in
 from DoseEvaluationLib.goals import goals_of
 from DoseEvaluationLib.report.cohort_report import write_cohort_report
@@ -21,6 +22,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output, new_output
 
 PATIENTS = "patients"
+_NOT_OF_THE_CASE = {PLANNED, *FILE_ROLES.values()}
 Case = PatientFiles | Finished
 
 
@@ -108,7 +110,8 @@ def _without_repeats(outcomes: Sequence[Patient | LeftOut]) -> list[Patient | Le
     kept = []
     for outcome in outcomes:
         if isinstance(outcome, Patient):
-            first = first_with.setdefault(json.dumps(outcome.checksums, sort_keys=True), outcome)
+            own = {role: digest for role, digest in outcome.checksums.items() if role not in _NOT_OF_THE_CASE}
+            first = first_with.setdefault(json.dumps([outcome.radiation, own], sort_keys=True), outcome)
             if first is not outcome:
                 cause = f"It has the same inputs as {first.name}."
                 outcome = LeftOut(outcome.number, outcome.name, cause, cause)

@@ -80,8 +80,11 @@ def calculated_doses(
 
     overridden = reference.overridden & reference.body
     notes = [note for one in (first, second) for note in provenance_of(one.dose).notes]
-    notes = [note for note in notes if note not in (*first.record.notes, *second.record.notes)]
-    notes += _structure_notes(reference, overridden)
+    # Both CTs have lost what lies outside the body, so equipment has no values of the CT's to keep.
+    unfilled = [one for one in reference.assignments if one.is_equipment and one.material is None]
+    dropped = {*first.record.notes, *second.record.notes, *(one.note for one in unfilled)}
+    notes = [note for note in notes if note not in dropped] + _structure_notes(reference, overridden)
+    notes += [f'"{one.name}" has no density, and is air in both CTs. To count it, give --override.' for one in unfilled]
     halves = (first.halves, second.halves) if first.halves and second.halves else None
     pair = DosePair(
         first.dose, second.dose, tuple(notes), first.record, test, halves, overridden if overridden.any() else None
@@ -125,7 +128,8 @@ def _structure_notes(reference: Medium, overridden: BoolArray) -> list[str]:
             f"The structures' densities apply alike to both CTs. They replace {volume_cc:,.1f} cc of the body, where "
             "an error of the test CT cannot show in the dose."
         ]
-    return ["The couch and bolus of the structures apply alike to both CTs."] if reference.assignments else []
+    has_densities = any(one.material for one in reference.assignments)
+    return ["The couch and bolus of the structures apply alike to both CTs."] if has_densities else []
 
 
 def _with_probe(

@@ -60,7 +60,7 @@ def photon_paths(
             cut = _through_cut(ends_mm, back_mm, either_body, grid, reference)
             row[:] = beam.monitor_units * np.array([*along, cut.sum(), len(ends_mm)])
     whole = _means(sums.sum(axis=0))
-    return whole and PhotonPaths(whole, tuple(map(_means, sums)))
+    return PhotonPaths(whole, tuple(map(_means, sums))) if whole else None
 
 
 def _rays(beam: PhotonBeam, points_mm: FloatArray) -> tuple[FloatArray, FloatArray]:

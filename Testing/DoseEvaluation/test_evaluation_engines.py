@@ -108,6 +108,14 @@ def test_a_couch_structure_shortens_the_range_alike_on_both_cts():
     assert (bare.range_mm - behind.range_mm, behind.deviation_mm) == approx((4, 0), abs=0.5)
 
 
+def test_a_couch_without_a_density_is_air_in_both_cts_and_the_notes_say_so():
+    on_couch = on_grid(np.where((Y_MM > -76) & (Y_MM < -72), 0, water_hu()))
+    evaluation = judged(PROTONS, WATER, slab("Couch", -76, -72, kind="SUPPORT"), reference=on_couch)
+    assert evaluation.ranges.beams[0].range_mm == approx(77.2, abs=1)
+    (note,) = (note for note in evaluation.notes if '"Couch"' in note)
+    assert "air in both CTs" in note
+
+
 def test_densities_from_contours_support_no_verdict():
     with pytest.raises(InputError, match='"Body=CT"'):
         judged(PROTONS, WATER, slab("Body", -60, 60, kind="EXTERNAL", override=Override(mass_density=1.0)))

@@ -30,7 +30,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
     from DoseEvaluationLib.report.figures import draw_figures
     from DoseEvaluationLib.report.range_folder import spot_rows
 
-    results = evaluation.summary() | {"created": datetime.now().astimezone().isoformat(" ", "minutes")}
+    results = evaluation.summary()
+    results["created"] = datetime.now().astimezone().isoformat(" ", "minutes")
     with new_output(folder, overwrite) as draft:
         (draft / FIGURES).mkdir(parents=True)
         with progress.stage("Drawing the report", 0.0, 0.8):

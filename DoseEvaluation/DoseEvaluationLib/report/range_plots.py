@@ -28,7 +28,7 @@ def range_figure(beam: BeamRange, tolerances: Tolerances) -> Figure:
         _histogram(histogram, beam, limit_mm, span_mm)
         return figure
     figure = Figure(figsize=(WIDTH_INCHES, 3 * ROW_INCHES - 0.5), layout="constrained")
-    shifts, depths, spreads = figure.subfigures(3, 1)
+    shifts, depths, spreads = figure.subfigures(3, 1, squeeze=False)[:, 0]
     maps = {"R80 shift": beam.shift_mm, "R90 shift": r90_mm, "Water thickness, change": water_mm}
     for axes, (title, values_mm) in zip(shifts.subplots(1, 3), maps.items(), strict=True):
         beams_eye_view(axes, beam, values_mm, f"{title} (mm)", span_mm, "RdBu" if values_mm is water_mm else "RdBu_r")

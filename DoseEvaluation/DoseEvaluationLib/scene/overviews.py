@@ -49,7 +49,8 @@ def phases(
     name, notes = testNode.GetName(), plan_notes(plan, frame)
     found = yield Call(tasks.EVALUATE_4D, arguments | {"settings": values})
     summary = found["summary"]
-    notes = [*keep_report_folder(found, folder, overwrite), *summary["notes"], *notes]
+    failures = keep_report_folder(found, folder, overwrite)
+    notes = [*failures, summary["calculation"]["statement"], *summary["notes"], *notes]
     outputs = Outputs(module, frame, headline_of(summary), notes, f"{name} 4D evaluation")
     for side in reversed(_SIDES):
         title = f"Accumulated {side} dose of {name}"

@@ -3,8 +3,7 @@
 import base64
 from pathlib import Path
 
-from DoseEvaluationLib.ion_plan import IonPlan
-from DoseEvaluationLib.plans import read_plan
+from DoseEvaluationLib.plans import Plan, read_plan
 
 
 def as_text(file: Path) -> str:
@@ -19,5 +18,5 @@ def plan_file(plan: Path | str, folder: Path) -> Path:
     return folder / "plan.dcm"
 
 
-def given_plan(plan: Path | str, folder: Path) -> IonPlan:
+def given_plan(plan: Path | str, folder: Path) -> Plan:
     return read_plan(plan_file(plan, folder))
