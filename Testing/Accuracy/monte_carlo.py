@@ -1,6 +1,7 @@
 """The proton Monte Carlo engine against NIST, MCsquare and a clinic's doses, and the rule that chooses it."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 
@@ -24,8 +25,9 @@ REFERENCE_PERCENT = 0.47
 
 
 def measure(work):
-    parts = {"range": _range, "mcsquare": lambda: _against_mcsquare(work), "clinic": _clinic, "choice": _choice}
-    return "\n\n".join(remembered(work / f"{name}.json", part) for name, part in parts.items())
+    ranges = remembered(work / "range.json", _range)
+    peer = remembered(work / "mcsquare.json", partial(_against_mcsquare, work))
+    return "\n\n".join([ranges, peer, _clinic(work), remembered(work / "choice.json", _choice)])
 
 
 def _range():
@@ -84,26 +86,41 @@ def _against_mcsquare(work):
     ) + markdown_table(["case", "MCsquare's noise", "engine", "2%/2 mm", "1%/1 mm", "mean high dose"], rows)
 
 
-def _clinic():
-    rows = []
-    for name in ("plan03_sobp_raystation", "plan06_sobp_4d"):
-        rows.append([name, "RayStation, 3D, 2%/2 mm", _proton_clinic.against_raystation(name, MONTE_CARLO)])
-    for name in ("plan01_sobp", "plan02_mono"):
-        found = _proton_clinic.against_topas(name, dataclasses.replace(MONTE_CARLO, uncertainty_percent=2))
-        rows.append([name, "TOPAS, on the axis, 2%/1 mm, unscaled", found])
-    rows = [[f"`{a}`", b, f"{c.pass_percent:.1f}", f"{c.r80_mm:+.2f}", f"{c.output_factor:.3f}"] for a, b, c in rows]
+def _clinic(work):
+    against_raystation, against_topas = _proton_clinic.against_raystation, _proton_clinic.against_topas
+    on_axis = dataclasses.replace(MONTE_CARLO, uncertainty_percent=2)
+    plan06 = partial(against_raystation, "plan06_sobp_4d", MONTE_CARLO)
+    jobs = {
+        "`plan01_sobp`, TOPAS": partial(against_topas, "plan01_sobp", on_axis),
+        "`plan02_mono`, TOPAS": partial(against_topas, "plan02_mono", on_axis),
+        "`plan03_sobp_raystation`": partial(against_raystation, "plan03_sobp_raystation", MONTE_CARLO),
+        "`plan06_sobp_4d`, phantom A": partial(plan06, _proton_clinic.PLAN06_AS_MEASURED),
+        "`plan06_sobp_4d`, phantom B": partial(plan06, _proton_clinic.PLAN06_AS_PLANNED),
+    }
+
+    def cells(job):
+        found = job()
+        return [f"{found.pass_percent:.1f}%", f"{found.r80_mm:+.2f}", f"{found.output_factor:.3f}"]
+
+    rows = [
+        [name, *remembered(work / f"clinic{number}.json", partial(cells, job))]
+        for number, (name, job) in enumerate(jobs.items())
+    ]
     return (
-        "**A clinic's plans** (Danish Centre for Particle Therapy, CC BY 4.0), with its beam model, on the phantoms "
-        "stated for the [pencil beam](#proton-dose). Ours has a noise of 1% a voxel against RayStation, which raises a "
-        "pass rate a little, and of about 0.2% a point against TOPAS.\n\n"
-    ) + markdown_table(["plan", "against", "gamma, %", "R80 difference, mm", "theirs / ours"], rows)
+        "**A clinic's plans** (Danish Centre for Particle Therapy, CC BY 4.0), with the beam models, phantoms and "
+        "criteria stated for the [pencil beam](#proton-dose). Our noise is 1% a voxel against RayStation, which moves "
+        "a pass rate a little, and about 0.2% a point against TOPAS. **Plan 01 misses its target**: unscaled, our dose "
+        "is 2 to 2.5% above TOPAS's over the first 50 mm, and meets it near the end of the range. Geant4's stopping "
+        "power for water is 0.45% below PSTAR's; the rest is probably the two codes' nuclear data. **Plan 06 "
+        "narrowly misses** 97% on phantom A, and 1 mm on phantom B.\n\n"
+    ) + markdown_table(["plan", "gamma", "R80, ours − theirs, mm", "output factor"], rows)
 
 
 def _choice():
-    plan = cases.spread_peak(100, 14)
+    plan = cases.spread_peak(160, 14)
 
     def beside(hu, thickness_mm):
-        return cases.in_tank(lambda x, y, z: np.where((y > 30) & (y < 30 + thickness_mm) & (x > 0), hu, 0), plan, 150)
+        return cases.in_tank(lambda x, y, z: np.where((y > 90) & (y < 90 + thickness_mm) & (x > 0), hu, 0), plan, 210)
 
     def shifted(gap_mm):
         return cases.in_tank(lambda x, y, z: 0, cases.spread_peak(40, 14, shifter=RangeShifter(75, gap_mm)), 60)
@@ -114,7 +131,6 @@ def _choice():
         "20 mm of bone at 1250 HU, likewise": beside(cases.BONE_HU, 20),
         "2.5 mm of gas, likewise": beside(-1000, 2.5),
         "7.5 mm of gas, likewise": beside(-1000, 7.5),
-        "20 mm of gas, likewise": beside(-1000, 20),
         "50 mm of lung, likewise": beside(cases.LUNG_HU, 50),
         "5 mm of titanium, likewise": beside(cases.TITANIUM_HU, 5),
         **{f"range shifter {gap_mm} mm from the skin": shifted(gap_mm) for gap_mm in (50, 100, 200, 300)},
@@ -125,5 +141,6 @@ def _choice():
         rows.append([name, *_agreement(*doses, case.body), proton_engine_for(case.plan, case.medium, DoseSettings())])
     return (
         "**The choice of engine.** The pencil beam against our Monte Carlo at 0.7%, for a 30 mm field in simulated "
-        "phantoms. The rule's limits were chosen with this table in view.\n\n"
+        "phantoms: 160 mm of range with the insert 90 mm deep, or 40 mm behind the range shifter. The rule's "
+        "limits were chosen with this table in view.\n\n"
     ) + markdown_table(["in the beam", "2%/2 mm", "1%/1 mm", "mean high dose", "`auto` takes"], rows)
