@@ -7,6 +7,7 @@ import SimpleITK as sitk
 from pydicom.uid import generate_uid
 
 from DoseEvaluationLib.beam_choice import choose_beams
+from DoseEvaluationLib.engines.choice import proton_engine_for
 from DoseEvaluationLib.engines.medium import medium_of
 from DoseEvaluationLib.engines.traced_beam import COARSEST_RAYS_MM, fan_for, trace
 from DoseEvaluationLib.ion_plan import IonPlan
@@ -22,7 +23,7 @@ from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.plans import Plan
 from DoseEvaluationLib.scenarios import planned_scenarios
 from DoseEvaluationLib.spot_placement import lay_out_spots, reach_for
-from DoseEvaluationLib.spot_weighting import uniform_beam
+from DoseEvaluationLib.spot_weighting import scaled_by_monte_carlo, uniform_beam
 from DoseEvaluationLib.treated_volume import TreatedVolume, treated_volume
 from DoseReadyLib import progress
 from DoseReadyLib.beam_geometry import BeamGeometry
@@ -68,7 +69,7 @@ def quick_plan(
     body: sitk.Image | None = None,
     structures: StructureSet | None = None,
 ) -> Plan:
-    """Good enough to compare CTs. Unless the settings ask for more, proton beams are only even by the pencil beam."""
+    """Good enough to compare CTs. Unless the settings ask for more, proton beams are only scaled, not corrected."""
     case = _Case(ct, target, settings, body, structures)
     if case.reach is None or settings.asks_for_optimisation:
         return _optimised(case, 1)[0]
@@ -80,7 +81,11 @@ def quick_plan(
             # The very check that a recalculation makes, so that no plan is made that it would refuse.
             trace(beam, fan_for(beam, medium.corners_mm, COARSEST_RAYS_MM), medium)
             beams.append(beam)
-    return case.plan_of(beams)
+    plan = case.plan_of(beams)
+    if isinstance(plan, IonPlan) and proton_engine_for(plan, medium, settings.dose) == "monte-carlo":
+        with progress.stage("Scaling with Monte Carlo", 1.0, 1.0):
+            return scaled_by_monte_carlo(plan, case.volume, settings)
+    return plan
 
 
 class _Case:

@@ -1,19 +1,26 @@
 """Quick spot weights for a uniform dose: least squares in the target, and little more than that dose outside it."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 from scipy import optimize
 
 from DoseEvaluationLib.engines.fan import Fan
 from DoseEvaluationLib.engines.pencil_beam import PencilBeam, SpotFluence, skin_depth_mm
-from DoseEvaluationLib.ion_plan import IonBeam
+from DoseEvaluationLib.ion_plan import IonBeam, IonPlan, Layer
+from DoseEvaluationLib.plan_settings import PlanSettings
+from DoseEvaluationLib.recalculation import calculate, dose_grid
 from DoseEvaluationLib.spot_placement import SpotLayout
+from DoseEvaluationLib.treated_volume import TreatedVolume
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.images import resample_mask, values_of
+from DoseReadyLib.rasterize import structure_mask
 
 FIRST_GUESS_ITERATIONS = 4
 EVALUATIONS = 50
+ROUGH_UNCERTAINTY_PERCENT = 5.0
 PLANES_AROUND_TARGET = 4
 OUTSIDE_LIMIT = 1.02
 """Of the target's dose: what tissue near the target may get without penalty."""
@@ -23,6 +30,20 @@ def uniform_beam(layout: SpotLayout, dose_gy: float, device: str) -> IonBeam:
     """A beam that gives `dose_gy` throughout the treated volume, by the pencil beam."""
     model = _SpotWeighting(layout.beam, layout.fan, layout.water_mm, layout.inside, device)
     return layout.weighted(dose_gy * model.optimised(model.first_guess()))
+
+
+def scaled_by_monte_carlo(plan: IonPlan, volume: TreatedVolume, settings: PlanSettings) -> IonPlan:
+    """In lung, a pencil beam overrates the target's dose by several percent. A rough run finds its mean."""
+    grid = dose_grid(volume.medium.grid, settings.dose)
+    inside = structure_mask(volume.target, grid) & resample_mask(volume.image, grid)
+    rough = replace(settings.dose, uncertainty_percent=ROUGH_UNCERTAINTY_PERCENT)
+    dose_gy = values_of(calculate(plan, volume.medium, rough, grid).dose)
+    factor = settings.prescription_gy / float(dose_gy[inside].mean() if inside.any() else dose_gy.max())
+
+    def scaled(layer: Layer) -> Layer:
+        return replace(layer, weights=(layer.weights * factor).astype(np.float32).astype(float))
+
+    return replace(plan, beams=tuple(replace(beam, layers=tuple(map(scaled, beam.layers))) for beam in plan.beams))
 
 
 class _SpotWeighting:

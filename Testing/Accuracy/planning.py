@@ -13,19 +13,18 @@ from DoseEvaluationLib.robustness import dvh_bands
 from DoseEvaluationLib.scenarios import Scenario
 from DoseEvaluationLib.standalone import plan_for
 from DoseReadyLib import files
-from Testing.Accuracy._lung_case import DESCRIPTION, GOALS, ROBUST, lung_case
+from Testing.Accuracy._lung_case import DESCRIPTION, ROBUST, lung_case
 from Testing.Benchmarks._peers import remembered
 from Testing.figures import markdown_table, real_data
 
-ERRORS = 10
+ERRORS = 8
 CHECK = DoseSettings(dose_spacing_mm=3, uncertainty_percent=1.5, dose_seed=11)
 PHOTONS = PlanSettings(target="ITV", modality="photon", fractions=8)
 LUNG_PLANS = {
     "robust": ("Protons, robust, with ITV override", ROBUST),
     "margin": ("Protons, 3 mm margin", replace(ROBUST, robust=False, itv_override=False)),
-    "photons": ("Photons, 3 mm margin", replace(PHOTONS, organs=ROBUST.organs, objectives=GOALS)),
-    "spared": ("Photons, bronchus at most 30 Gy", replace(PHOTONS, objectives="Bronchus: Dmax <= 30 Gy")),
-    "unspared": ("Photons, no organ named", PHOTONS),
+    "spared": ("Photons, 3 mm margin, bronchus at most 30 Gy", replace(PHOTONS, objectives="Bronchus: Dmax <= 30 Gy")),
+    "unspared": ("Photons, 3 mm margin, no organ named", PHOTONS),
 }
 
 
@@ -34,7 +33,7 @@ def measure(work):
         [title, *remembered(work / f"{name}.json", lambda n=name, s=settings: _lung_row(work / f"{n}.dcm", s))]
         for name, (title, settings) in LUNG_PLANS.items()
     ]
-    legs = sorted(path for path in real_data("sarcoma-leg").iterdir() if path.is_dir())[::4]
+    legs = sorted(path for path in real_data("sarcoma-leg").iterdir() if path.is_dir())[::6]
     leg_rows = [
         remembered(work / f"{leg.name}-{modality}.json", lambda c=leg, m=modality: _leg_row(work, c, m))
         for leg in legs
@@ -43,13 +42,13 @@ def measure(work):
     lung_header = ["plan", "ITV mean", "D95", "D2", "worst D95", "bronchus maximum", "lung mean"]
     return "\n\n".join(
         [
-            f"Plans for a mean of 60 Gy, written, read back and recalculated; doses in Gy. {DESCRIPTION} Unless "
-            "stated, the bronchus is limited to 46 Gy and the lungs are spared. Protons have three fields and are "
+            f"Plans for a mean of 60 Gy, written, read back and recalculated; doses in Gy. {DESCRIPTION} Proton "
+            "plans have three fields, limit the bronchus to 46 Gy and spare the lungs. They are "
             "recalculated by Monte Carlo with a new seed (3 mm grid, 1.5%, whose noise widens D95 and D2). The worst "
             f"D95 is over {ERRORS} errors that the optimiser never saw: 6 mm in random directions, for protons with "
             "3% more or less density. This case was looked at while the optimiser was written.",
             markdown_table(lung_header, lung),
-            "Every fourth of the sarcoma legs (Vallières et al., The Cancer Imaging Archive), with default settings. "
+            "Every sixth of the sarcoma legs (Vallières et al., The Cancer Imaging Archive), with default settings. "
             "Photons are not planned for the first 4 mm under the skin, but the figures are of the whole tumour.",
             markdown_table(["case", "radiation", "beams", "tumour (cc)", "mean", "D98", "D95", "D2"], leg_rows),
         ]

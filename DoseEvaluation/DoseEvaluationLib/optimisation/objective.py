@@ -64,6 +64,7 @@ class Objective:
         for number, group in enumerate(self.groups):
             errors = doses[number, treated] * count - self.level
             cold, slopes = np.minimum(errors + COLD_SLACK * self.level, 0), shared_slopes.copy()
+            cold[self.samples.target.stop :] = 0  # The margin gives way to an organ before the target does.
             slopes[treated] += 2 * self._shares[treated] * (errors + COLD_WEIGHT * cold)
             cost += float(self._shares[treated] @ (errors**2 + COLD_WEIGHT * cold**2)) / count
             self._add_transposed(gradient, group, slopes, 0)

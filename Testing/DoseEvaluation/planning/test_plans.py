@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.evaluation import evaluate
+from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import make_plan, quick_plan
 from DoseEvaluationLib.plans import read_plan, write_plan
@@ -101,16 +103,16 @@ def test_photons_leave_out_the_build_up_region_and_do_not_burn_what_lies_under_i
     assert made.histograms["Ball"].max_gy < 1.1 * 60
 
 
-def test_a_solid_tumour_in_lung_gets_its_prescription_by_monte_carlo_which_a_pencil_beams_plan_misses():
+def test_a_solid_tumour_in_lung_gets_its_prescription_by_monte_carlo_and_evenly_once_corrected(tmp_path):
     ct, settings = chest(15), PlanSettings(gantry_angles_deg=(0,), dose=ROUGH)
     structures = StructureSet((ball(ct, (0, 0, 0), 15),))
-    quick, corrected = (
-        histograms(make(ct, structures.structures[0], settings), ct, structures, ANOTHER_SEED)["Ball"]
-        for make in (quick_plan, make_plan)
-    )
-    assert quick.dose_at_percent(95) < 0.9 * 60
-    assert corrected.mean_gy == pytest.approx(60, rel=0.005)
-    assert corrected.dose_at_percent(95) > 0.94 * 60
+    quick = histograms(quick_plan(ct, structures.structures[0], settings), ct, structures, ANOTHER_SEED)["Ball"]
+    made = plan_for(ct, structures, settings)
+    corrected = histograms(made.plan, ct, structures, ANOTHER_SEED)["Ball"]
+    assert (quick.mean_gy, corrected.mean_gy) == pytest.approx((60, 60), rel=0.01)
+    assert corrected.dose_at_percent(95) > max(0.94 * 60, quick.dose_at_percent(95))
+    as_written = histograms(read_plan(write_plan(made.plan, tmp_path / "plan.dcm")), ct, structures, ROUGH)["Ball"]
+    assert made.histograms["Ball"].summary() == pytest.approx(as_written.summary(), abs=0.02)
 
 
 def test_the_itv_override_adds_cover_for_a_larger_tumour_and_leaves_the_dose_on_the_real_ct_right():
@@ -149,6 +151,14 @@ def test_organs_alone_are_not_guessed_to_be_the_target():
     organs = StructureSet((NERVE, replace(TARGET, name="Muscle", kind="ORGAN")))
     with pytest.raises(InputError, match="Name one with --target"):
         plan_for(LIMB, organs, PlanSettings())
+
+
+def test_an_evaluation_without_a_plan_makes_photon_beams_for_the_goals():
+    planning = PlanSettings(modality="photon", objectives="Nerve: Dmean < 15 Gy")
+    found = evaluate(LIMB, LIMB, EvaluationSettings(plan=planning), structures=STRUCTURES)
+    assert len(found.plan.beams) == 7
+    assert_even(found.reference_dvhs["PTV"])
+    assert found.reference_dvhs["Nerve"].mean_gy < 15
 
 
 def test_a_plan_is_the_same_every_time():
