@@ -45,7 +45,8 @@ class MadePlan:
 
     def summary(self) -> dict[str, Any]:
         values = plan_summary(self.plan)
-        for figures, beam in zip(values["beams"], self.plan.beams, strict=True):
+        for number, figures in enumerate(values["beams"]):
+            beam = self.plan.beams[number]
             figures["isocentre_mm"] = beam.geometry.isocentre_mm
             if isinstance(beam, IonBeam):
                 figures["range_shifter_mm"] = beam.range_shifter.water_thickness_mm if beam.range_shifter else 0.0

@@ -50,7 +50,9 @@ class PhotonField:
         rows, columns = ndimage.find_objects(is_open.view(np.uint8))[0]
         self._is_open, self._first_leaf = is_open[rows, columns], rows.start
         self._edges_mm = [LEAF_BOUNDARIES_MM[along.start : along.stop + 1] for along in (columns, rows)]
-        self._operator = BeamletOperator(geometry, model, medium, *self._edges_mm, samples.points_mm)
+        self._operator = BeamletOperator(
+            geometry, model, medium, self._edges_mm[0], self._edges_mm[1], samples.points_mm
+        )
         self.size = int(self._is_open.sum())
         gy_per_mu = float(self.dose(np.ones(self.size), 0)[samples.treated].mean())
         self._roughness_weight = ROUGHNESS_WEIGHT * beams * gy_per_mu**2 / self.size
