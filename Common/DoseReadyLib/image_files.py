@@ -38,6 +38,7 @@ _KEPT = (
     "is_partial_dose",
     "plan_uid",
     "plan_sop_class_uid",
+    "technique",
     "notes",
 )
 _NIFTI_FIELD = "ITK_FileNotes"

@@ -26,6 +26,8 @@ class Provenance:
     series_uid: str = ""
     sop_class_uid: str = ""
     instance_uids: tuple[str, ...] = ()
+    technique: dict[str, float] = field(default_factory=dict)
+    """How it was scanned, under the names of `dicom.technique`. A synthetic CT has its training CTs' voltage."""
     synthetic_method: str = ""
     is_stopping_power: bool = False
     """The CT's values are 1000 × (proton stopping power relative to water − 1), which no HU curve may touch."""

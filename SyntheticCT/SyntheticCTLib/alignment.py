@@ -13,6 +13,7 @@ from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.no_data import NO_DATA_HU, no_data
 from DoseReadyLib.provenance import named, provenance_of, with_provenance
+from DoseReadyLib.registration.ct_to_ct import register_cts
 from DoseReadyLib.registration.deformable import Deformation
 from DoseReadyLib.registration.samples import ImagePair, NoSharedRegionError
 from DoseReadyLib.registration.sequence import AIR_MARGIN_MM, BONE_HU, register
@@ -85,11 +86,12 @@ def align_prepared(mr: PreparedMr, ct: sitk.Image, settings: AlignmentSettings, 
         notes += (f"The CT covers {covered:.0%} of the body in the MR. The rest is marked as holding no data.",)
     if tissue_match < GOOD_TISSUE_MATCH:
         notes += (f"The aligned CT's tissues match the MR's poorly ({tissue_match:.2f}). Look at the two together.",)
-    origin = provenance_of(mr.grid)
+    origin, given = provenance_of(mr.grid), provenance_of(ct)
+    made = origin.derived(
+        modality="CT", notes=notes, is_stopping_power=given.is_stopping_power, technique=given.technique
+    )
     return Alignment(
-        with_provenance(
-            morphology.stored_like(images.image_like(hu, mr.grid), grid), origin.derived(modality="CT", notes=notes)
-        ),
+        with_provenance(morphology.stored_like(images.image_like(hu, mr.grid), grid), made),
         with_provenance(morphology.stored_like(images.image_like(mask, mr.grid), grid), origin.derived()),
         found.transform,
         float(body_dice),
@@ -102,6 +104,15 @@ def align_prepared(mr: PreparedMr, ct: sitk.Image, settings: AlignmentSettings, 
 
 @one_blas_thread()
 def _register(mr: PreparedMr, ct: sitk.Image, body: sitk.Image, settings: AlignmentSettings) -> Deformation:
+    if mr.is_cone_beam:
+        scan = images.image_like(np.where(mr.unscanned, np.float32(images.AIR_HU), images.hu_of(mr.grid)), mr.grid)
+        return register_cts(
+            with_provenance(scan, provenance_of(mr.grid)),
+            ct,
+            deformable=settings.deformable,
+            fixed_has_data=~morphology.grown(mr.unscanned, (1, 2, 2)),
+            control_spacing_mm=settings.control_spacing_mm,
+        )
     hu = images.hu_of(ct)
     fixed = np.where(mr.body, np.interp(_with_bright_skin(mr), *MR_SCALE), 0).astype(np.float32)
     beyond_data = ndimage.maximum_filter(mr.unscanned, (5, 9, 9))

@@ -7,9 +7,11 @@ from pathlib import Path
 from DoseReadyLib.cohort_files import PatientFiles, list_patients, stem
 from DoseReadyLib.errors import InputError
 from SyntheticCTLib.acquisitions import contrast_called
+from SyntheticCTLib.preparation import CONE_BEAM
 
 _ROLES = {
     "mr": re.compile(r"mri?([\W_\d].*)?"),
+    CONE_BEAM: re.compile(r"cbct"),
     "ct": re.compile(r"ct"),
     "mask": re.compile(r"mask"),
     "structures": re.compile(r"structures(\.seg)?|rtstruct|rs(\..*)?"),
@@ -30,12 +32,17 @@ class Case:
 
 
 def patients_in(path: Path) -> list[PatientFiles]:
-    if patients := list_patients(path, _ROLES, ("mr", "ct")):
+    if patients := list_patients(path, _ROLES, ("ct",)):
         return patients
-    raise InputError(f'Cohort "{path}" holds no patient. Each needs a folder with an "mr" and a "ct" in it.')
+    raise InputError(
+        f'Cohort "{path}" holds no patient. Each needs a folder with an "mr" (or a "cbct") and a "ct" in it.'
+    )
 
 
 def case_of(patient: PatientFiles) -> Case:
+    """A cone-beam CT is the input only where there is no MR."""
+    if not patient.every("mr") and (scan := patient.optional(CONE_BEAM)):
+        return Case(patient.name, (scan,), patient.required("ct"), patient.optional("mask"), (CONE_BEAM,))
     images = patient.at_least_one("mr"), patient.required("ct"), patient.optional("mask")
     return Case(patient.name, *images, contrasts_of(patient))
 
@@ -43,6 +50,8 @@ def case_of(patient: PatientFiles) -> Case:
 def read_cohort(path: Path | str) -> list[Case]:
     path = Path(path)
     cases = [case_of(patient) for patient in patients_in(path)]
+    if len({case.names == (CONE_BEAM,) for case in cases}) > 1:
+        raise InputError(f'In cohort "{path}", some patients have an MR and others a cone-beam CT. Keep one kind.')
     # Several contrasts in a folder are taken in the order of their names, which must therefore agree.
     if path.is_dir() and len({tuple(map(stem, case.mrs)) for case in cases if len(case.mrs) > 1}) > 1:
         raise InputError(f'In cohort "{path}", the MRs have different names. Every patient needs the same contrasts.')

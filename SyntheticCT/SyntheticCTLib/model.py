@@ -1,7 +1,9 @@
 """A trained model, and its file: arrays as safetensors, with JSON in the header. Loading one runs no code."""
 
 import json
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +17,9 @@ from SyntheticCTLib.methods import TRAINED_METHODS
 from SyntheticCTLib.methods.protocol import Fitted, trained_method_named
 from SyntheticCTLib.model_header import HEADER_KEY
 from SyntheticCTLib.settings import PreparationSettings
+from SyntheticCTLib.training_cts import TrainingCts
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,18 @@ class Model:
     """Whether every training patient was generated."""
     contrast_names: tuple[str, ...] = ()
     """One for each MR, "" where it is unknown. Empty if none is known."""
+    input_ranges: dict[str, list[float]] = field(default_factory=dict)
+    """The `checks.resemblance.Ranges` of its training inputs. Empty in a model of format 1 or 2."""
+    training_cts: TrainingCts = field(default_factory=TrainingCts)
+
+    def notes(self) -> list[str]:
+        note = f"The model was trained on {self.patients} {'simulated ' if self.simulated else ''}patient(s)."
+        notes = [f"{note} It says nothing about a real patient." if self.simulated else note]
+        if not self.input_ranges:
+            notes.append(
+                "The model holds no statistics of its inputs to compare this one with. Train it again for that."
+            )
+        return notes
 
     def summary(self) -> dict[str, Any]:
         """Everything but the arrays. Nothing in it identifies a patient."""
@@ -41,6 +56,8 @@ class Model:
             "contrast_names": list(self.contrast_names),
             "patients": self.patients,
             "simulated": self.simulated,
+            "input_ranges": self.input_ranges,
+            "training_cts": vars(self.training_cts),
             "preparation": self.preparation.values(),
             "training_settings": self.training_settings,
             "details": self.fitted.details,
@@ -86,4 +103,16 @@ def _model(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         header["training_settings"],
         bool(header["simulated"]),
         tuple(map(str, header.get("contrast_names", ()))),
+        {name: _range(*values) for name, values in dict(header.get("input_ranges", {})).items()},
+        _training_cts(**header.get("training_cts", {})),
     )
+
+
+def _range(low: float, high: float, count: int) -> list[float]:
+    if not (0 <= low <= high < math.inf and count >= 1):
+        raise ValueError("not a range")
+    return [low, high, count]
+
+
+def _training_cts(tube_voltages_kv: Sequence[float] = (), **others: Any) -> TrainingCts:
+    return TrainingCts(tube_voltages_kv=[float(kv) for kv in tube_voltages_kv], **others)

@@ -1,7 +1,8 @@
 """Aligned MR and CT pairs, kept on disk so that a cohort's size does not set the memory needed."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ class TrainingPair:
     hu: FloatArray
     mask: BoolArray
     """The body, where both images have data."""
+    scans: dict[str, float] = field(default_factory=dict)
+    """The inputs' technique, and under names that begin with ct_ the CT's."""
 
     def known(self, reach_voxels: int) -> BoolArray:
         """The mask, and the air this near to it in plane, which holds the rest of the skin's partial volume."""
@@ -36,6 +39,8 @@ class TrainingPair:
                 file,
                 contrasts=mr.contrasts,
                 names=mr.names,
+                tissue_ratio=mr.tissue_ratio,
+                scans=json.dumps(self.scans),
                 masks=[mr.body, mr.unscanned, self.mask],
                 hu=self.hu,
                 origin=mr.grid.GetOrigin(),
@@ -59,5 +64,7 @@ class StoredPairs(Sequence[TrainingPair]):
             grid.SetSpacing(stored["spacing"].tolist())
             grid.SetDirection(stored["direction"].tolist())
             names = tuple(map(str, stored.get("names", ())))
-            mr = PreparedMr(grid, tuple(stored["contrasts"]), body, unscanned, names)
-            return TrainingPair(mr, stored["hu"], mask)
+            mr = PreparedMr(
+                grid, tuple(stored["contrasts"]), body, unscanned, names, float(stored.get("tissue_ratio", 0))
+            )
+            return TrainingPair(mr, stored["hu"], mask, json.loads(str(stored.get("scans", "{}"))))

@@ -21,6 +21,8 @@ DARKER_TISSUE = 1.0
 BRIGHTER_TISSUE = 3.0
 """Where the two main tissue peaks lie on the prepared scale: in a T1 image, muscle and fat. No signal is 0."""
 MIN_BODY_CC = 10.0
+CONE_BEAM = "cbct"
+"""The name of a cone-beam CT that stands in the place of the MRs."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class PreparedMr:
     unscanned: BoolArray
     names: tuple[str, ...] = ()
     """Each contrast's name from `DoseReadyLib.contrasts`, or "" where it is unknown."""
+    tissue_ratio: float = 0.0
+    """How much brighter one main tissue was than the other, before both were put at their levels. 0 if unknown."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "names", self.names or ("",) * len(self.contrasts))
@@ -41,6 +45,10 @@ class PreparedMr:
     @property
     def spacing_zyx_mm(self) -> FloatArray:
         return images.spacing_zyx_mm(self.grid)
+
+    @property
+    def is_cone_beam(self) -> bool:
+        return self.names == (CONE_BEAM,)
 
     @cached_property
     def anatomy(self) -> FloatArray:
@@ -85,22 +93,26 @@ def prepare(
                 f"The {named(mrs[members[0]], 'MR')} has no signal in most of the body. Check what it covers."
             )
         even = unshaded(whole, inside, grid) if settings.correct_bias else whole
+        if members is groups[0]:
+            ratio = float(np.divide(*_tissue_levels(even[:, ::2, ::2], inside[:, ::2, ::2])[::-1]))
         if len(members) == 1:
             signals[members[0]] = _normalised(even, inside)
             continue
         gain = np.divide(even, whole, out=np.ones_like(even), where=whole > 0) / _tissue_levels(even, inside)[0]
         for n in members:
             signals[n] = (signals[n] * gain * DARKER_TISSUE).astype(np.float32)
-    return PreparedMr(grid, tuple(signals), inside, unscanned(wholes[0], inside, spacing), names)
+    return PreparedMr(grid, tuple(signals), inside, unscanned(wholes[0], inside, spacing), names, ratio)
+
+
+def given_outline(grid: sitk.Image, body: sitk.Image) -> BoolArray:
+    role = "cone-beam CT" if provenance_of(grid).modality == "CT" else "MR"
+    require_same_frame(provenance_of(grid), role, provenance_of(body), "body mask")
+    images.require_overlap(grid, role, body, "body mask")
+    return images.resample_mask(body, grid)
 
 
 def _outline(signal: FloatArray, grid: sitk.Image, body: sitk.Image | None) -> BoolArray:
-    if body is None:
-        inside = mr_body(signal, images.spacing_zyx_mm(grid))
-    else:
-        require_same_frame(provenance_of(grid), "MR", provenance_of(body), "body mask")
-        images.require_overlap(grid, "MR", body, "body mask")
-        inside = images.resample_mask(body, grid)
+    inside = mr_body(signal, images.spacing_zyx_mm(grid)) if body is None else given_outline(grid, body)
     if inside.sum() * images.voxel_volume_cc(grid) < MIN_BODY_CC:
         what = named(grid, "MR") if body is None else named(body, "body mask")
         raise InputError(f"The {what} shows no body of {MIN_BODY_CC:.0f} cc or more. Check the image and its spacing.")

@@ -5,8 +5,11 @@ from typing import Any
 
 from DoseReadyLib.contrasts import CONTRASTS
 from DoseReadyLib.settings import Settings, setting
+from SyntheticCTLib.atlases.settings import AtlasSettings
 from SyntheticCTLib.methods import TRAINED_METHODS, UNTRAINED_METHODS
 from SyntheticCTLib.networks.settings import NetworkSettings
+
+STOPPING_POWER = "stopping-power"
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class SynthesisSettings(Settings):
         option="tissue",
         lines=True,
     )
+    accept_unfit: bool = setting(
+        False, "Make the CT even of an input whose contrast, site or metal fails its check. The CT is marked so."
+    )
     preparation: PreparationSettings = field(default_factory=PreparationSettings)
 
 
@@ -56,7 +62,7 @@ class ForestSettings(Settings):
     trees: int = setting(32, "Trees in each pass of the forest.", minimum=4, maximum=400, advanced=True)
     passes: int = setting(
         3,
-        "Forests in a row; each later one also sees the CT that the last predicted.",
+        "The most forests in a row; each later one also sees the CT that the last predicted.",
         minimum=1,
         maximum=8,
         advanced=True,
@@ -70,17 +76,49 @@ class ForestSettings(Settings):
 
 
 @dataclass(frozen=True)
+class VoxelSettings(Settings):
+    clusters: int = setting(160, "For fuzzy: how many clusters to find.", minimum=3, maximum=500, advanced=True)
+    components: int = setting(
+        6, "For bayes, discriminant and gmr: Gaussians for each range of HU.", minimum=1, maximum=30, advanced=True
+    )
+    neighbour_weight: float = setting(
+        0.15, "For bayes: how much a voxel follows its neighbours' classes.", minimum=0, maximum=10, advanced=True
+    )
+    spatial_features: bool = setting(
+        True, "For gmr: also use where a voxel lies in the body and the shapes around it.", advanced=True
+    )
+
+
+@dataclass(frozen=True)
 class LearningSettings(Settings):
     """Of every method that learns."""
 
     seed: int = setting(0, "The same seed gives the same model.", minimum=0, maximum=2**31 - 1, advanced=True)
+    tube_voltage_kv: float | None = setting(
+        None, "Of the CTs whose files do not state it. The model records it.", minimum=40, maximum=200, advanced=True
+    )
+    mixed_voltages: bool = setting(False, "Learn from CTs of different tube voltages.", advanced=True)
     alignment: AlignmentSettings = field(default_factory=AlignmentSettings)
+    voxels: VoxelSettings = field(default_factory=VoxelSettings)
+    atlases: AtlasSettings = field(default_factory=AtlasSettings)
     forest: ForestSettings = field(default_factory=ForestSettings)
     network: NetworkSettings = field(default_factory=NetworkSettings)
 
     def recorded(self) -> dict[str, Any]:
         """The values that a model or a report may hold. A path can name a patient."""
-        return {name: value for name, value in self.values().items() if name not in ("checkpoints", "start_from")}
+        paths = ("checkpoints", "start_from", "ct_calibration")
+        return {name: value for name, value in self.values().items() if name not in paths}
+
+
+@dataclass(frozen=True)
+class OutputSettings(Settings):
+    predicts: str = setting(
+        "hu", "CT numbers, or proton stopping power, which then needs no HU curve.", choices=("hu", STOPPING_POWER)
+    )
+    ct_calibration: str = setting(
+        "", "CSV table of the training CTs' HU and stopping power or density. The model records it.", advanced=True
+    )
+    ct_scanner: str = setting("", "A name for the CTs' scanner and protocol, for the notes.", advanced=True)
 
 
 @dataclass(frozen=True)
@@ -91,3 +129,5 @@ class _MethodChoice(Settings):
 @dataclass(frozen=True)
 class TrainingSettings(LearningSettings, _MethodChoice):
     """The order of the bases puts the method first in help and panel."""
+
+    output: OutputSettings = field(default_factory=OutputSettings)

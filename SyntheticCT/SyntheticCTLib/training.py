@@ -11,12 +11,22 @@ from DoseReadyLib.files import read_image, read_mask
 from DoseReadyLib.provenance import SIMULATED, provenance_of
 from DoseReadyLib.threads import in_threads, one_blas_thread
 from SyntheticCTLib.alignment import Alignment, align_prepared
+from SyntheticCTLib.checks.resemblance import ranges_of
+from SyntheticCTLib.checks.traits import technique_of, traits_of
 from SyntheticCTLib.cohort import Case
+from SyntheticCTLib.cone_beam import prepare_cone_beam
 from SyntheticCTLib.methods.protocol import trained_method_named
 from SyntheticCTLib.model import Model
 from SyntheticCTLib.pairs import StoredPairs, TrainingPair
-from SyntheticCTLib.preparation import prepare
+from SyntheticCTLib.preparation import CONE_BEAM, prepare
 from SyntheticCTLib.settings import AlignmentSettings, TrainingSettings
+from SyntheticCTLib.training_cts import (
+    CT_IS_STOPPING_POWER,
+    CT_VOLTAGE,
+    StoppingPowerPairs,
+    ct_calibration,
+    training_cts_of,
+)
 
 PATIENTS_AT_ONCE = 4
 
@@ -26,6 +36,7 @@ PATIENTS_AT_ONCE = 4
 def train(cases: Sequence[Case], settings: TrainingSettings) -> Model:
     if not cases:
         raise InputError("There is no patient to train on.")
+    ct_calibration(settings)  # A faulty table is refused before any work.
     with tempfile.TemporaryDirectory(prefix="doseready-") as scratch:
         paths = [Path(scratch, f"{number}.npz") for number in range(len(cases))]
         with progress.stage("Aligning each CT to its MR", 0.0, 0.35):
@@ -52,7 +63,11 @@ def checkpoints_beside(model_path: Path, settings: TrainingSettings) -> Iterator
 
 
 def fit_model(pairs: Sequence[TrainingPair], settings: TrainingSettings, simulated: bool = False) -> Model:
-    fitted = trained_method_named(settings.method).fit(pairs, settings)
+    traits, scans = zip(*((traits_of(pair.mr), pair.scans) for pair in pairs), strict=True)
+    cts = training_cts_of(scans, settings)
+    of_inputs = [{name: value for name, value in one.items() if not name.startswith("ct_")} for one in scans]
+    taught = StoppingPowerPairs(pairs, ct_calibration(settings)) if cts.is_stopping_power else pairs
+    fitted = trained_method_named(settings.method).fit(taught, settings)
     names = pairs[0].mr.names
     return Model(
         settings.method,
@@ -63,6 +78,8 @@ def fit_model(pairs: Sequence[TrainingPair], settings: TrainingSettings, simulat
         settings.recorded(),
         simulated,
         names if any(names) else (),
+        ranges_of([*traits, *of_inputs]),
+        cts,
     )
 
 
@@ -74,11 +91,18 @@ def store_pair(case: Case, settings: AlignmentSettings, path: Path) -> bool:
 
 
 def aligned_pair(case: Case, settings: AlignmentSettings) -> tuple[TrainingPair, Alignment]:
-    mr = prepare([read_image(source, "MR") for source in case.mrs], settings.preparation, names=case.names)
-    aligned = align_prepared(mr, read_image(case.ct, "CT"), settings, mr.grid)
+    if case.names == (CONE_BEAM,):
+        inputs = [read_image(case.mrs[0], "CT")]
+        mr = prepare_cone_beam(inputs[0], settings.preparation)
+    else:
+        inputs = [read_image(source, "MR") for source in case.mrs]
+        mr = prepare(inputs, settings.preparation, names=case.names)
+    ct = read_image(case.ct, "CT")
+    aligned, known = align_prepared(mr, ct, settings, mr.grid), provenance_of(ct)
     mask = images.mask_of(aligned.mask)
     if case.mask:
         mask &= images.resample_mask(read_mask(case.mask), mr.grid)
         if not mask.any():
             raise InputError(f'Mask "{case.mask}" does not overlap the body in "{case.mrs[0]}". Draw it on the MR.')
-    return TrainingPair(mr, images.hu_of(aligned.ct), mask), aligned
+    of_ct = {CT_VOLTAGE: known.technique.get("tube_voltage_kv", 0), CT_IS_STOPPING_POWER: known.is_stopping_power}
+    return TrainingPair(mr, images.hu_of(aligned.ct), mask, technique_of(inputs) | of_ct), aligned

@@ -10,7 +10,9 @@ from SyntheticCTLib.settings import TrainingSettings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cohort", type=Path, help="a folder of patient folders, each with mr and ct, or a CSV list")
+    parser.add_argument(
+        "cohort", type=Path, help="a folder of patient folders, each with mr (or cbct) and ct, or a CSV list"
+    )
     add_output(parser, "MODEL", "the model file, such as pelvis.doseready")
     parser.add_argument(
         "--leave-out", action="append", default=[], metavar="PATIENT", help="a patient to keep for testing; repeatable"
@@ -26,6 +28,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, TrainingSettings)
     cases = read_cohort(arguments.cohort)
     inputs = [arguments.cohort, *(path for case in cases for path in (*case.mrs, case.ct, case.mask))]
+    inputs += [Path(table)] if (table := settings.output.ct_calibration) else []
     check_output(arguments.out, arguments.overwrite, inputs)
     with checkpoints_beside(arguments.out, settings) as resumable:
         model = train(without(cases, tuple(arguments.leave_out)), resumable)
@@ -38,4 +41,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
             f"\nThe part of the model that did not see a patient has an MAE of {statistics.mean(errors_hu):.0f} HU "
             f"on them ({min(errors_hu):.0f} to {max(errors_hu):.0f})."
         )
-    return Outcome({"model": str(arguments.out)} | model.summary(), text)
+    return Outcome({"model": str(arguments.out)} | model.summary(), text, (model.training_cts.note(),))

@@ -11,6 +11,7 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, RTDoseStorage, generate_uid
 
 from DoseReadyLib import __version__
 from DoseReadyLib.dicom.datasets import parsing, quietly
+from DoseReadyLib.dicom.technique import technique_of
 from DoseReadyLib.frames import placeholder_frame_uid
 from DoseReadyLib.provenance import Provenance
 
@@ -53,6 +54,7 @@ def provenance_from(dataset: Dataset, source: Path | str) -> Provenance:
             sop_class_uid=_text(dataset, "SOPClassUID"),
             instance_uids=(_text(dataset, "SOPInstanceUID"),),
             referenced_uids=references_of(dataset),
+            technique=technique_of(dataset),
             synthetic_method=derivation.partition(SYNTHETIC_PREFIX)[2],
             is_stopping_power=_says_stopping_power(dataset, is_ours),
             has_assumed_densities=_text(dataset, "DoseComment") == ASSUMED_DENSITIES_COMMENT,

@@ -115,7 +115,8 @@ def _ct_dataset(provenance: Provenance) -> Dataset:
     if provenance.is_stopping_power:
         dataset.ImageType.append(STOPPING_POWER_TYPE)
         dataset.SeriesDescription = "SPR map, 1000 x (SPR - 1): use no HU curve. For research"
-    dataset.KVP = None
+    voltage_kv = provenance.technique.get("tube_voltage_kv")
+    dataset.KVP = _decimals(voltage_kv) if voltage_kv else None
     dataset.WindowCenter, dataset.WindowWidth = "40", "400"
     return dataset
 

@@ -26,6 +26,7 @@ class Look(Enum):
     GAMMA = auto()
     RANGE = auto()
     RANGE_SHIFT = auto()
+    UNCERTAINTY = auto()
 
 
 def style(volumeNode: Any, look: Look) -> None:
@@ -38,6 +39,9 @@ def style(volumeNode: Any, look: Look) -> None:
             _set_window(displayNode, -400.0, 600.0)
         case Look.CT_DIFFERENCE:
             _set_map(displayNode, "DoseReady diverging", -300.0, 300.0, "HU")
+        case Look.UNCERTAINTY:
+            _set_map(displayNode, "DoseReady dose", 0.0, 300.0, "HU")
+            _hide_below(displayNode, 1e-3, largest)
         case Look.DOSE:
             _set_map(displayNode, "DoseReady dose", 0.0, largest, "Gy")
             _hide_below(displayNode, 0.02 * largest, largest)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _UNITS = {"gy": "Gy", "mm": "mm", "cc": "cc", "hu": "HU", "db": "dB", "deg": "°", "percent": "%", "mev": "MeV"}
-_UNITS |= {"mv": "MV", "s": "s"}
+_UNITS |= {"mv": "MV", "kv": "kV", "s": "s"}
 _ABBREVIATIONS = {"ct", "mr", "mae", "me", "psnr", "ncc", "ms", "ssim", "rbe", "mu", "dvh", "roc", "auc", "rtog", "sd"}
 _ABBREVIATIONS |= {"itv", "ssd"}
 _SPELLINGS = {

@@ -8,9 +8,12 @@ BUNDLED = {"numpy": "2.0", "pillow": "10", "pydicom": "3.0", "scipy": "1.13", "S
 INSTALLED_ON_DEMAND = {
     "dask": "2024.8",
     "distributed": "2024.8",
+    "huggingface-hub": "1.0",
     "jinja2": "3.1",
     "matplotlib": "3.8",
     "numba": "0.60",
+    "onnx": "1.17",
+    "onnxruntime": "1.20",
     "safetensors": "0.4",
     "scikit-image": "0.24",
     "scikit-learn": "1.5",

@@ -8,7 +8,7 @@ from typing import Any
 
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output, new_output
-from DoseReadyLib.provenance import provenance_of, with_provenance
+from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.scene.display import Look
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, Steps, operation
@@ -17,34 +17,34 @@ from DoseReadyLib.scene.logic import Logic, absolute
 from DoseReadyLib.scene.registration import add_registration
 from DoseReadyLib.scene.results import Outputs, Result
 from SyntheticCTLib import tasks
-from SyntheticCTLib.model_header import method_of
+from SyntheticCTLib.scene.synthesis import check_of, synthesis_steps
 from SyntheticCTLib.scene.validation import validation_steps
-from SyntheticCTLib.settings import AlignmentSettings, SynthesisSettings, TrainingSettings
+from SyntheticCTLib.settings import AlignmentSettings, TrainingSettings
 
 
 class SyntheticCTLogic(Logic):
     @operation
     def synthesize(
-        self, mr: Any, model: Path | str | None = None, body: Any = None, structures: Any = None, **settings: Any
+        self,
+        mr: Any,
+        model: Path | str | None = None,
+        body: Any = None,
+        structures: Any = None,
+        description: Path | str | None = None,
+        trust_model: bool = False,
+        **settings: Any,
     ) -> Steps[Any]:
         """The synthetic CT's node, on the MR's grid. `mr` is a volume node, or a list of one for each contrast.
 
         `body` replaces the outline found in the MR: a segmentation or label map node, or one with a segment's name.
         `structures` is a segmentation whose segments the bulk method fills with tissues.
+        `model` is a trained model's file, or a published one's folder or "hf:owner/name". `checkOf` gives the check.
         """
-        SynthesisSettings.from_values(settings)
-        mrNodes = list(mr) if isinstance(mr, (list, tuple)) and mr else [mr]
-        frame = Frame(mrNodes[0])
-        name = f"{mrNodes[0].GetName()} synthetic CT"
-        mrs = [frame.image(node, f"MR {n}" if n > 1 else "MR", "MR") for n, node in enumerate(mrNodes, 1)]
-        arguments = {"mrs": mrs, "model": model and absolute(model), "body": frame.mask(body, mrs[0])}
-        arguments["structures"] = None if structures is None else frame.structures(structures)
-        task = tasks.for_methods(tasks.SYNTHESIZE, method_of(absolute(model)) if model else "")
-        ct = yield Call(task, arguments | {"settings": settings})
-        made = provenance_of(ct)
-        notes = tuple(dict.fromkeys([*(note for image in mrs for note in provenance_of(image).notes), *made.notes]))
-        outputs = Outputs(self.moduleName, frame, f"Synthetic CT by the {made.synthetic_method} method", notes)
-        return outputs.volume("ct", name, with_provenance(ct, notes=notes), Look.CT, over=mrNodes[0])
+        return synthesis_steps(self.moduleName, mr, model, body, structures, description, trust_model, settings)
+
+    def checkOf(self, ctNode: Any) -> dict[str, Any]:
+        """A synthetic CT's check, under the keys of the command line's JSON. "uncertainty" is the map's node."""
+        return check_of(ctNode)
 
     @operation
     def train(
@@ -61,6 +61,7 @@ class SyntheticCTLogic(Logic):
         check_output(destination, overwrite)
         if destination.is_dir():
             raise InputError(f"Output {destination} is a folder. Name the model's file, such as pelvis.doseready.")
+        settings |= {"ct_calibration": str(absolute(table))} if (table := settings.get("ct_calibration")) else {}
         left_out = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
         arguments = {"cohort": absolute(cohort), "leave_out": left_out, "destination": destination}
         trained = yield Call(tasks.for_methods(tasks.TRAIN, method), arguments | {"settings": settings})

@@ -4,6 +4,8 @@ from DoseReadyLib.worker.task import KERNELS, Task
 from SyntheticCTLib.methods import NETWORK_METHODS
 
 _PREPARATION = (*KERNELS, "scikit-image")
+ONNX, HUB = ("onnx", "onnxruntime"), ("huggingface-hub",)
+"""What a published model adds."""
 
 ALIGN = Task(f"{__name__}.align", _PREPARATION)
 SYNTHESIZE = Task(f"{__name__}.synthesize", (*_PREPARATION, "safetensors"))

@@ -13,7 +13,10 @@ def run(
 ) -> dict[str, Any]:
     """The caller moves the model to `destination`, which must be none of the cohort's files."""
     cases = read_cohort(cohort)
-    check_output(destination, True, [cohort, *(path for case in cases for path in (*case.mrs, case.ct, case.mask))])
+    table = Path(settings["ct_calibration"]) if settings.get("ct_calibration") else None
+    check_output(
+        destination, True, [cohort, table, *(path for case in cases for path in (*case.mrs, case.ct, case.mask))]
+    )
     with checkpoints_beside(destination, TrainingSettings.from_values(settings)) as resumable:
         model = train(without(cases, leave_out), resumable)
         save_model(model, folder / "model")

@@ -10,13 +10,15 @@ import numpy as np
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.threads import one_blas_thread
+from SyntheticCTLib.checks.uncertainty import uncertainty_of
+from SyntheticCTLib.checks.verdict import check_input
 from SyntheticCTLib.methods import NETWORK_METHODS, TRAINED_METHODS
 from SyntheticCTLib.methods.protocol import Fitted, method_named
 from SyntheticCTLib.pairs import StoredPairs
 from SyntheticCTLib.settings import TrainingSettings
 from SyntheticCTLib.training import fit_model
 from SyntheticCTLib.validation.references import Reference
-from SyntheticCTLib.validation.settings import ValidationSettings
+from SyntheticCTLib.validation.settings import BASELINE, ValidationSettings
 from SyntheticCTLib.validation.work import changed_values, name_for, stamps_of
 
 
@@ -53,19 +55,24 @@ def folds_of(method: str, patients: Sequence[Reference], settings: ValidationSet
 
 @one_blas_thread()
 def run_fold(fold: Fold) -> None:
-    """A patient that the method refuses gets the refusal in place of a CT, and the others go on."""
+    """A patient that the method refuses gets the refusal in place of a CT, and the others go on.
+
+    One whose input fails its check is scored all the same, and marked.
+    """
     method, began = method_named(fold.method), time.perf_counter()
     pairs = StoredPairs([patient.pair_path for patient in fold.training])
-    fitted = fit_model(pairs, fold.settings).fitted if fold.settings else Fitted()
+    model = fit_model(pairs, fold.settings) if fold.settings else None
     training_seconds = time.perf_counter() - began
     for patient in fold.tested:
-        mr, began = patient.pair().mr, time.perf_counter()
+        mr, began = (pair := patient.pair()).mr, time.perf_counter()
         try:
-            prediction = method.predict(mr, fitted)
+            if mr.is_cone_beam and not model and fold.method != BASELINE:
+                raise InputError(f"The {fold.method} method takes an MR, not a cone-beam CT.")
+            prediction = method.predict(mr, model.fitted if model else Fitted())
             made = {"hu": np.rint(prediction.hu).astype(np.int16), "seconds": time.perf_counter() - began}
             made |= {"training_seconds": training_seconds}
-            if prediction.uncertainty_hu is not None:
-                made["uncertainty_hu"] = prediction.uncertainty_hu.astype(np.float16)
+            made["uncertainty_hu"] = uncertainty_of(prediction, mr).astype(np.float16)
+            made["unfit"] = check_input(mr, pair.scans, fold.method, model.input_ranges if model else {}).is_unfit
         except InputError as error:
             made = {"refusal": str(error)}
         with new_output(fold.made_for(patient), overwrite=True) as draft:

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from DoseReadyLib import images
 from DoseReadyLib.body import ct_body, without_couch
+from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image, write_image
 from DoseReadyLib.frames import frames_differ
 from DoseReadyLib.outputs import new_output
@@ -63,6 +64,8 @@ class Reference:
 
 def make_reference(reference: Reference, settings: AlignmentSettings) -> None:
     warnings.filterwarnings("ignore", module="pydicom")
+    if provenance_of(reference.planning_ct()).is_stopping_power:
+        raise InputError(f'CT "{reference.case.ct}" holds stopping power, and methods are compared in HU only.')
     began = time.perf_counter()
     pair, alignment = aligned_pair(reference.case, settings)
     seconds, ct, grid = time.perf_counter() - began, reference.planning_ct(), pair.mr.grid

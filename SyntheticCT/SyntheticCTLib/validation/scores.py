@@ -71,6 +71,8 @@ def _image_figures(patient: Reference, made: Mapping[str, Any]) -> dict[str, Any
     figures |= {key: float(made[key]) for key in ("seconds", "training_seconds")}
     if (unaligned_hu := patient.unaligned_hu()) is not None:
         figures["unaligned_mae_hu"] = float(np.abs(hu[pair.mask] - unaligned_hu).mean())
+    if "unfit" in made:
+        figures["unfit_share"] = float(made["unfit"])
     if "uncertainty_hu" in made:
         every = slice(None, None, pair.mask.sum() // CORRELATED_VOXELS + 1)
         errors, expected = np.abs(hu - pair.hu)[pair.mask], made["uncertainty_hu"][pair.mask].astype(np.float32)

@@ -105,8 +105,8 @@ class PathField(Field):
 
 
 class TextField(Field):
-    def __init__(self, name: str, label: str, tip: str) -> None:
-        super().__init__(name, label, tip, qt.QLineEdit())
+    def __init__(self, name: str, label: str, tip: str, folded: bool = False) -> None:
+        super().__init__(name, label, tip, qt.QLineEdit(), folded=folded)
 
     def value(self) -> str | None:
         return self.widget.text.strip() or None

@@ -1,0 +1,114 @@
+"""A few figures of an input that differ between contrasts and sites, or show metal, but not between patients."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from DoseReadyLib import morphology
+from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.images import bounding_box
+from DoseReadyLib.provenance import provenance_of
+from SyntheticCTLib.preparation import BRIGHTER_TISSUE, DARKER_TISSUE, PreparedMr
+
+Traits = dict[str, float]
+"""By name. One that cannot be measured is missing. That of a later image than the first ends in its number: ":2"."""
+
+STEPS_ZYX_MM = (4.0, 2.0, 2.0)
+UNDER_SKIN_MM, SHELL_MM, DEEP_MM = (2.0, 8.0), (4.0, 16.0), 20.0
+DARK, VOID, PILE_UP = 0.55 * DARKER_TISSUE, 0.35 * DARKER_TISSUE, 1.5 * BRIGHTER_TISSUE
+"""Metal empties a region and piles its signal up beside it, far above that of fat. Gas does only the first."""
+POCKET_MM, RIM_MM = 5.0, 8.0
+CONE_BEAM_BONE, CONE_BEAM_METAL = 3.7, 7.9
+CUT_FACE_MM2 = 400.0
+LEAST_VOXELS = 30
+
+
+def traits_of(mr: PreparedMr) -> Traits:
+    steps = np.maximum(np.rint(np.divide(STEPS_ZYX_MM, mr.spacing_zyx_mm)), 1).astype(int)
+    some = tuple(slice(None, None, step) for step in steps)
+    spacing, body, blank = mr.spacing_zyx_mm * steps, mr.body[some], mr.unscanned[some]
+    if not body.any():
+        return {}
+    signal, voxel_cc = _thinned(mr.anatomy, steps), spacing.prod() / 1000
+    depth_mm = np.array([_depth_mm(plane, spacing[1:]) for plane in body | blank]) * body
+    under_skin, shell = ((depth_mm > low) & (depth_mm <= high) for low, high in (UNDER_SKIN_MM, SHELL_MM))
+    deep = depth_mm > DEEP_MM
+    found = {"section_cm2": _section_cm2(body, spacing)}
+    if deep.sum() >= LEAST_VOXELS:
+        found["deep_dark_share"] = np.mean(signal[deep] < DARK)
+    if shell.sum() >= LEAST_VOXELS:
+        found["shell_bone_share"] = np.mean(signal[shell] > CONE_BEAM_BONE if mr.is_cone_beam else signal[shell] < DARK)
+    if mr.is_cone_beam:
+        found["metal_cc"] = np.sum(mr.anatomy[some][deep] > CONE_BEAM_METAL) * voxel_cc
+    else:
+        found |= _voids(signal, depth_mm > SHELL_MM[0], spacing)
+        found |= {"tissue_ratio": mr.tissue_ratio} if mr.tissue_ratio else {}
+        if min(under_skin.sum(), (tissue := deep & (signal > DARK)).sum()) >= LEAST_VOXELS:
+            for number, contrast in enumerate(mr.contrasts):
+                values = signal if contrast is mr.anatomy else _thinned(contrast, steps)
+                fat, inner = np.percentile(values[under_skin], 70), np.percentile(values[tissue], 35)
+                found[numbered("fat_ratio", number)] = (max(fat, 0) + 0.1) / (max(inner, 0) + 0.1)
+    return {name: round(float(value), 4) for name, value in found.items()}
+
+
+def technique_of(scans: Sequence[sitk.Image]) -> Traits:
+    """What DICOM said of each. A sequence that states its timing but no inversion time has none."""
+    found = {}
+    for position, scan in enumerate(scans):
+        stated = provenance_of(scan).technique
+        implied = {"inversion_time_ms": 0.0} if "repetition_time_ms" in stated else {}
+        found |= {numbered(name, position): value for name, value in (implied | stated).items()}
+    return found
+
+
+def numbered(name: str, position: int) -> str:
+    return f"{name}:{position + 1}" if position else name
+
+
+def cut_sides(mr: PreparedMr) -> list[str]:
+    """Where the image's edge cuts the body."""
+    slice_mm, row_mm, column_mm = mr.spacing_zyx_mm
+    faces = {
+        "right": mr.body[:, :, 0].sum() * row_mm,
+        "left": mr.body[:, :, -1].sum() * row_mm,
+        "anterior": mr.body[:, 0].sum() * column_mm,
+        "posterior": mr.body[:, -1].sum() * column_mm,
+    }
+    return [side for side, length_mm in faces.items() if length_mm * slice_mm > CUT_FACE_MM2]
+
+
+def is_cropped(mr: PreparedMr) -> bool:
+    """Whether the body goes on sideways, beyond the image or beyond its data."""
+    slice_mm, row_mm, _ = mr.spacing_zyx_mm
+    beside = mr.unscanned.any() and (morphology.grown(mr.unscanned, (0, 1, 1)) & mr.body).sum()
+    return bool(cut_sides(mr) or beside * row_mm * slice_mm > CUT_FACE_MM2)
+
+
+def _thinned(values: FloatArray, steps: FloatArray) -> FloatArray:
+    return ndimage.uniform_filter(values[:: steps[0]], (1, *steps[1:]))[:, :: steps[1], :: steps[2]]
+
+
+def _depth_mm(body: BoolArray, spacing_mm: FloatArray) -> FloatArray:
+    return np.full(body.shape, 2 * DEEP_MM) if body.all() else ndimage.distance_transform_edt(body, spacing_mm)
+
+
+def _section_cm2(body: BoolArray, spacing: FloatArray) -> float:
+    """Of the largest part in each slice, so that a second leg does not count."""
+    labels, _ = morphology.label_in_plane(body)
+    largest = [np.bincount(plane[plane > 0]).max() for plane in labels if plane.any()]
+    return float(np.percentile(largest, 75) * spacing[1] * spacing[2] / 100)
+
+
+def _voids(signal: FloatArray, inner: BoolArray, spacing: FloatArray) -> Traits:
+    """The width of the largest ball without signal, and the volume of piled-up signal beside such pockets."""
+    void = inner & (signal < VOID)
+    radius_mm = np.zeros(1)
+    pile_up = np.zeros(1, bool)
+    if void.any():
+        box = bounding_box(void, np.ceil(RIM_MM / spacing))
+        radius_mm = ndimage.distance_transform_edt(np.pad(void[box], 1), spacing)[1:-1, 1:-1, 1:-1]
+        reach = np.ceil((POCKET_MM + RIM_MM) / spacing).astype(int).tolist()
+        pile_up = morphology.grown(radius_mm > POCKET_MM, reach) & inner[box] & (signal[box] > PILE_UP)
+    return {"void_mm": 2 * radius_mm.max(), "pile_up_cc": pile_up.sum() * spacing.prod() / 1000}
