@@ -21,6 +21,7 @@ from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.phases import Phase
 from DoseReadyLib.structures import StructureSet
 from Testing.DoseEvaluation.protons import monte_carlo_cases as cases
+from Testing.DoseEvaluation.test_evaluation_engines import photons
 from Testing.DoseEvaluation.test_phase_evaluation import thorax, tumour
 
 TIMING = DeliveryTiming(1.0, 0.1, 100, 200, 1e8)
@@ -56,8 +57,8 @@ def test_every_proton_is_delivered_once_and_all_starting_phases_together_weight_
     assert np.mean(starts, axis=0) == approx(np.tile(planned / phases, (phases, 1)))
 
 
-def breathing(monkeypatch, fractions, **values):
-    """A plan of two layers, which takes under two seconds."""
+def breathing(monkeypatch, fractions, plan=None, **values):
+    """By default a proton plan of two layers, which takes a few seconds."""
     shifts_mm = iter(SHIFTS_MM[1:])
 
     def known_motion(planning_ct, phase):
@@ -65,7 +66,7 @@ def breathing(monkeypatch, fractions, **values):
 
     monkeypatch.setattr("DoseEvaluationLib.phase_evaluation.find_motion", known_motion)
     phases = [Phase(str(number), lambda z=z_mm: thorax(z)) for number, z_mm in enumerate(SHIFTS_MM)]
-    plan = dataclasses.replace(cases.spread_peak(55, 8, layers=2), fractions=fractions)
+    plan = dataclasses.replace(plan or cases.spread_peak(55, 8, layers=2), fractions=fractions)
     values = {"planning_phase": 0, "dose_spacing_mm": 5, "uncertainty_percent": 2} | values
     structures = StructureSet((tumour(),))
     return evaluate_phases(phases, phases, PhaseSettings.from_values(values), plan=plan, structures=structures)
@@ -100,3 +101,10 @@ def test_part_of_a_breath_has_no_interplay(monkeypatch):
     result = breathing(monkeypatch, 1, proton_engine="pencil-beam", phases=(0,))
     assert result.interplay is None
     assert any("interplay" in note for note in result.notes)
+
+
+def test_a_photon_plan_is_accumulated_without_interplay(monkeypatch, tmp_path):
+    result = breathing(monkeypatch, 2, photons(0))
+    assert mean_gy(result.test) == approx(np.mean([mean_gy(phase.test) for phase in result.phases]), rel=0.02)
+    assert result.interplay is None
+    assert "Photon dose to water" in write_phase_evaluation(result, tmp_path / "out").read_text("utf-8")

@@ -70,8 +70,8 @@ def rod():
 
 
 def thorax(folder):
-    """A lung tumour from the front right, through a range shifter about 70 mm from the skin."""
+    """A lung tumour from the front at a slant, through a range shifter, the chest wall and 12 cm of lung."""
     whole = next(phase for phase in find_phases(folder) if phase.name == "50").read()
-    box = phantoms.grid((-220, -30, -50), (0, 150, 55), SPACING_MM)
+    box = phantoms.grid((-170, -105, -45), (-45, 160, 50), SPACING_MM)
     ct, body = resample(whole, box, -1000), image_like(resample_mask(ct_body(whole), box), box)
-    return Case(spread_peak(90, 8, BeamGeometry(TUMOUR_MM, 300.0), RangeShifter(75, 170), layers=6), ct, body)
+    return Case(spread_peak(85, 8, BeamGeometry(TUMOUR_MM, 350.0), RangeShifter(75, 205), layers=6), ct, body)
