@@ -40,7 +40,7 @@ class Deliveries:
             starts = np.random.default_rng(settings.dose_seed).random((plan.fractions, len(timelines)))
         else:
             starts = np.full((1, len(timelines)), breathing.starting_phase_percent / 100)
-        singles = starts[: breathing.interplay_fractions] if len(starts) > 1 else []
+        singles = starts[: breathing.interplay_fractions if len(starts) > 1 else 0]
         self.starting_percents = [(100 * fraction).tolist() for fraction in singles]
 
         def mean_protons(fractions: Sequence[FloatArray]) -> list[FloatArray]:
