@@ -19,11 +19,13 @@ from Testing.Slicer.stand_ins import python_qt
 from Testing.Slicer.stand_ins.slicer_rt import import_plan
 from Testing.Slicer.test_panels import apply, choose
 
+WINDOW = python_qt.QWidget()
+"""It is never deleted, since the stand-in node selectors watch the scene for good."""
 
-@pytest.fixture
+
+@pytest.fixture(scope="module")
 def panel():
-    window = python_qt.QWidget()
-    panel = Panel(python_qt.QVBoxLayout(window), DoseEvaluationLogic(), forms())
+    panel = Panel(python_qt.QVBoxLayout(WINDOW), DoseEvaluationLogic(), forms())
     yield panel
     panel.close()
 

@@ -29,6 +29,7 @@ def plan_form() -> Form:
     inputs = [
         NodeField("ct", "CT", "The CT to plan on.", required=True),
         *structure_fields("They hold the target and the organs. Without them, a sphere in the body is the target."),
+        *(SettingField(description_in(PlanSettings, name)) for name in ("modality", "prescription_gy", "organs")),
         *clinic_fields(),
         file_field(PlanSettings, "objectives_file"),
     ]
@@ -92,11 +93,15 @@ def _range_arguments(values: Arguments) -> Arguments:
 
 
 def machine_form() -> Form:
+    calibration = [SettingField(description_in(MachineFitSettings, name)) for name in _CALIBRATION]
+    for field in calibration:
+        field.widget.placeholderText = "needed for photons"
     inputs = [
         PathField("scans", "Measurements", "A folder of depth doses, profiles and output factors.", "folder"),
         PathField("scans_file", "Or one file", "One file that holds all the measurements."),
         PathField("out", "Save as", "A new file whose name ends in .json.", "new file", required=True),
-        *(SettingField(description_in(MachineFitSettings, name)) for name in ("radiation", *_CALIBRATION)),
+        SettingField(description_in(MachineFitSettings, "radiation")),
+        *calibration,
     ]
     purpose = "Fits a machine file to the clinic's measurements, for the other jobs to use."
     return Form("fitMachine", "Fit a machine", purpose, inputs, [MachineFitSettings], _machine_arguments)
