@@ -1,5 +1,6 @@
 """A photon plan's dose in a patient."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.medium import Medium
-from DoseEvaluationLib.engines.photon.delivery import sectors_of
+from DoseEvaluationLib.engines.photon.delivery import FINEST_STEP_DEG, sectors_of
 from DoseEvaluationLib.engines.photon.generic import GENERIC, typical_leaves
 from DoseEvaluationLib.engines.photon.head import Head
 from DoseEvaluationLib.engines.photon.kernels import kernels_of
@@ -29,6 +30,8 @@ from DoseReadyLib.threads import in_threads, one_blas_thread
 
 WIDEST_CELL_MM = 2.5
 """Wider cells would blur the penumbra and the build-up, whatever the dose grid."""
+_TYPICAL_RADIUS_MM = 57.3
+"""One step of an arc need not move a point this far from the isocentre by less than a cell."""
 _MOST_THREADS = 6
 
 
@@ -91,11 +94,12 @@ def _head(beam: PhotonBeam, plan: PhotonPlan, machine: PhotonMachine) -> tuple[H
 def _dose(heads: list[Head], medium: Medium, grid: sitk.Image, spacing_mm: float) -> tuple[FloatArray, bool]:
     """Of beams that share a model, before its calibration; and whether any of their fields meets the patient."""
     patient, device = patient_in(medium, kernels_of(heads[0].model), spacing_mm), medium.device
+    step_deg = max(FINEST_STEP_DEG, math.degrees(spacing_mm / _TYPICAL_RADIUS_MM))
     sectors = [
         (head if wedged else replace(head, ramp=None), *sector)
         for head in heads
         for wedged in (False, True)
-        for sector in sectors_of(head.beam, wedged)
+        for sector in sectors_of(head.beam, wedged, step_deg)
     ]
 
     def exposures() -> Iterator[Exposure]:
