@@ -35,8 +35,8 @@ MOST_MISFIT = 0.35
 
 def contrast_called(title: str) -> str:
     """The contrast that a file stem or a column such as "MR_in_phase" names, or nothing."""
-    match = re.fullmatch(r"mri?(?:dixon)?(.*)", re.sub(r"[\W_]", "", title.lower()))
-    return _SPELLINGS.get(match[1], "") if match else ""
+    match = re.fullmatch(rf"mri?(?:dixon)?({'|'.join(_SPELLINGS)})", re.sub(r"[\W_]", "", title.lower()))
+    return _SPELLINGS[match[1]] if match else ""
 
 
 def contrast_names(mrs: Sequence[sitk.Image], stated: Sequence[str], trained: Sequence[str] | None) -> tuple[str, ...]:
@@ -93,6 +93,12 @@ def whole_signal(signals: Mapping[str, FloatArray]) -> FloatArray:
     if FAT in signals and WATER in signals:
         return signals[FAT] + signals[WATER]
     return functools.reduce(np.maximum, signals.values())
+
+
+def share_of_acquisition(contrasts: Sequence[FloatArray], names: Sequence[str], number: int) -> FloatArray:
+    """A Dixon image's fat fraction, or what is left of a UTE signal."""
+    members = next(group for group in acquisitions_in(names) if number in group)
+    return (contrasts[number] + 0.05) / (sum(contrasts[member] for member in members) + 0.1)
 
 
 def require_true_names(signals: Mapping[str, FloatArray], body: BoolArray, spacing_zyx_mm: FloatArray) -> None:

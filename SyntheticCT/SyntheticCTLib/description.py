@@ -1,7 +1,9 @@
 """An MR as trees see it, and a training patient's samples and running prediction."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import SimpleITK as sitk
@@ -14,6 +16,8 @@ from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.preparation import PreparedMr
 from SyntheticCTLib.trees import Trees
 
+Output = TypeVar("Output")
+
 VOXELS_AT_ONCE = 4096
 SPACING_TOLERANCE = 0.1
 FINAL_TRIM = 0.25
@@ -24,6 +28,11 @@ def working_grid(mr: PreparedMr, spacing_zyx_mm: FloatArray) -> sitk.Image:
     """The MR's own grid if its voxels are near the size that a model works at, and otherwise one of that size."""
     near = np.abs(mr.spacing_zyx_mm / spacing_zyx_mm - 1) <= SPACING_TOLERANCE
     return images.grid_with_spacing(mr.grid, np.where(near, mr.spacing_zyx_mm, spacing_zyx_mm)[::-1])
+
+
+def is_sound_spacing(stored: list[float]) -> bool:
+    spacing = np.array(stored, float)
+    return bool(spacing.shape == (3,) and ((spacing > 0.05) & (spacing < 50)).all())
 
 
 @dataclass(frozen=True)
@@ -42,25 +51,36 @@ class DescribedMr:
             values[rows] = features.gather(channels, chosen, centres[rows])
         return cls(values, centres, patches.predicted_region(mr))
 
-    def predicted_hu(
-        self, trees: Trees, earlier_hu: FloatArray | None, spacing_zyx_mm: FloatArray, trim: float = 0.0
-    ) -> FloatArray:
+    def predicted_hu(self, trees: Trees, earlier_hu: FloatArray | None, spacing_zyx_mm: FloatArray) -> FloatArray:
         """One pass. `earlier_hu` is what the pass before it predicted."""
+        predicted = np.concatenate(list(self._applied(trees.mean_output, earlier_hu, spacing_zyx_mm)))
+        return patches.blended(predicted, self.centres, self.region)
+
+    def final_hu(
+        self, trees: Trees, earlier_hu: FloatArray | None, spacing_zyx_mm: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """The last pass, and the spread of its trees."""
+        batches = self._applied(lambda values: trees.mean_and_spread(values, FINAL_TRIM), earlier_hu, spacing_zyx_mm)
+        predicted, spread = map(np.concatenate, zip(*batches, strict=True))
+        spreads = np.repeat(spread[:, None], len(patches.PATCH), axis=1)
+        hu, spread_hu = (patches.blended(one, self.centres, self.region) for one in (predicted, spreads))
+        return hu, np.maximum(spread_hu, 0)
+
+    def _applied(
+        self, predict: Callable[[FloatArray], Output], earlier_hu: FloatArray | None, spacing_zyx_mm: FloatArray
+    ) -> Iterator[Output]:
         context = None if earlier_hu is None else features.context_channels(earlier_hu, spacing_zyx_mm)
         context_features = features.context_features(spacing_zyx_mm)
 
-        def predict(rows: slice) -> FloatArray:
+        def apply(rows: slice) -> Output:
             values = self.values[rows].astype(np.float32)
             if context is not None:
                 values = np.hstack([values, features.gather(context, context_features, self.centres[rows])])
-            return trees.mean_output(values, trim)
+            return predict(values)
 
-        predicted = np.empty((len(self.centres), len(patches.PATCH)), np.float32)
         batches = _batches(len(self.centres))
-        for rows, batch in zip(batches, in_threads(predict, batches), strict=True):
-            predicted[rows] = batch
-            progress.report(rows.start / len(predicted))
-        return patches.blended(predicted, self.centres, self.region)
+        for _, output in zip(progress.each(batches), in_threads(apply, batches), strict=True):
+            yield output
 
 
 @dataclass(frozen=True)
@@ -78,7 +98,7 @@ class TrainingPatient:
     def of(
         cls, pair: TrainingPair, candidates: IntArray, count: int, random: np.random.Generator, folder: Path
     ) -> "TrainingPatient":
-        channels = features.mr_channels(pair.mr)
+        channels = features.mr_channels(pair.mr, candidates)
         folder.mkdir()
         np.savez(folder / "described.npz", **vars(DescribedMr.of(pair.mr, channels, candidates)))
         voxels, targets_hu, weights = patches.draw_samples(pair, count, random)

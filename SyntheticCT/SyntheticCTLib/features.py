@@ -16,42 +16,49 @@ from scipy import ndimage
 from DoseReadyLib import images, morphology, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.threads import in_threads
+from SyntheticCTLib.acquisitions import share_of_acquisition
+from SyntheticCTLib.enclosure import along_body, enclosed, way_out
 from SyntheticCTLib.preparation import PreparedMr
 from SyntheticCTLib.tissues import Tissue, classify, tissue_hu
 
 NO_CHANNEL = -1
 SHAPE_CHANNELS = 4
 CHANNELS_PER_CONTRAST = 20
+CLEANED_PER_CONTRAST = 2
+ENCLOSURE_CHANNELS = 3
 CONTEXT_CHANNELS = 4
+NOISE_LEVEL = 0.2
 _SIGNAL, _MEAN_2, _MEAN_5 = 0, 1, 2
 
 
 def mr_channel_count(contrasts: int) -> int:
-    return SHAPE_CHANNELS + contrasts * CHANNELS_PER_CONTRAST
+    return SHAPE_CHANNELS + contrasts * (CHANNELS_PER_CONTRAST + CLEANED_PER_CONTRAST) + ENCLOSURE_CHANNELS
 
 
-def mr_channels(mr: PreparedMr) -> FloatArray:
+def mr_channels(mr: PreparedMr, chosen: IntArray) -> FloatArray:
+    """Only the channels that the `chosen` features read are filled."""
     makers = [*_shape_channels(mr)]
     for signal in mr.contrasts:
         makers += _contrast_channels(signal, mr.spacing_zyx_mm)
-    stack = np.empty((len(makers), *mr.body.shape), np.float32)
-    for index, channel in enumerate(in_threads(lambda make: make(), makers)):
+    makers += [*_cleaned_channels(mr), *_enclosure_channels(mr)]
+    stack = np.zeros((len(makers), *mr.body.shape), np.float32)
+    needed = np.setdiff1d(chosen[:, [0, 4]], NO_CHANNEL)
+    for index, channel in zip(needed, in_threads(lambda n: makers[n](), needed), strict=True):
         stack[index] = channel
         progress.report(index / len(makers))
     return stack
 
 
 def context_channels(predicted_hu: FloatArray, spacing_zyx_mm: FloatArray) -> FloatArray:
-    slices = 2 * round(12 / spacing_zyx_mm[0]) + 1
-    along_body = ndimage.uniform_filter1d(predicted_hu, slices, axis=0, mode="nearest")
-    bone_nearby = _mean(np.maximum(predicted_hu, 0), 7, spacing_zyx_mm)
-    return np.array([predicted_hu, _mean(predicted_hu, 2, spacing_zyx_mm), bone_nearby, along_body])
+    lengthwise = along_body(predicted_hu, 12, spacing_zyx_mm)
+    bone_nearby = local_mean(np.maximum(predicted_hu, 0), 7, spacing_zyx_mm)
+    return np.array([predicted_hu, local_mean(predicted_hu, 2, spacing_zyx_mm), bone_nearby, lengthwise])
 
 
 def mr_features(contrasts: int, spacing_zyx_mm: FloatArray) -> IntArray:
     """Every candidate, as rows of channel, z, y and x offset in voxels, and the channel to subtract."""
     rows = [(channel, 0, 0, 0, NO_CHANNEL) for channel in range(mr_channel_count(contrasts))]
-    for first in range(SHAPE_CHANNELS, mr_channel_count(contrasts), CHANNELS_PER_CONTRAST):
+    for first in range(SHAPE_CHANNELS, SHAPE_CHANNELS + contrasts * CHANNELS_PER_CONTRAST, CHANNELS_PER_CONTRAST):
         rows += [(first + _SIGNAL, 0, 0, 0, first + wider) for wider in (_MEAN_2, _MEAN_5)]
         for channel, reach_mm, is_contrast in (
             (_SIGNAL, 1, False),
@@ -111,7 +118,7 @@ def _shape_channels(mr: PreparedMr) -> Iterator[Callable[[], FloatArray]]:
     yield lambda: _depth_mm(mr.body | mr.unscanned, mr.grid)
     yield lambda: _depth_mm(bone, mr.grid)
     yield lambda: tissue_hu(tissues)
-    yield lambda: _mean(bone.astype(np.float32), 10, mr.spacing_zyx_mm)
+    yield lambda: local_mean(bone.astype(np.float32), 10, mr.spacing_zyx_mm)
 
 
 def _contrast_channels(signal: FloatArray, spacing: FloatArray) -> Iterator[Callable[[], FloatArray]]:
@@ -124,10 +131,12 @@ def _contrast_channels(signal: FloatArray, spacing: FloatArray) -> Iterator[Call
         return ndimage.maximum_filter(values, morphology.window(radius_mm, spacing), mode="nearest")
 
     def spread(radius_mm: float) -> FloatArray:
-        return np.sqrt(np.maximum(_mean(signal**2, radius_mm, spacing) - _mean(signal, radius_mm, spacing) ** 2, 0))
+        return np.sqrt(
+            np.maximum(local_mean(signal**2, radius_mm, spacing) - local_mean(signal, radius_mm, spacing) ** 2, 0)
+        )
 
     yield lambda: signal
-    yield from (functools.partial(_mean, signal, radius_mm, spacing) for radius_mm in (2, 5, 12))
+    yield from (functools.partial(local_mean, signal, radius_mm, spacing) for radius_mm in (2, 5, 12))
     yield lambda: smooth
     yield lambda: np.hypot(*np.gradient(smooth, *spacing[1:], axis=(1, 2)))
     yield from (functools.partial(darkest, radius_mm) for radius_mm in (2, 5, 10))
@@ -135,13 +144,32 @@ def _contrast_channels(signal: FloatArray, spacing: FloatArray) -> Iterator[Call
     yield lambda: darkest(2, brightest(2))
     yield lambda: brightest(8, darkest(8))
     yield from (functools.partial(spread, radius_mm) for radius_mm in (2, 6))
-    yield lambda: _mean(np.clip(0.7 - smooth, 0, None), 8, spacing)
-    yield lambda: _ring_around(smooth, spacing)
+    yield lambda: local_mean(np.clip(0.7 - smooth, 0, None), 8, spacing)
+    yield lambda: ring_around(smooth, spacing)
     yield lambda: _local_binary_pattern(smooth, spacing)
     yield from (functools.partial(_cosine_coefficient, smooth, radius_mm, spacing) for radius_mm in (4, 10))
 
 
-def _mean(values: FloatArray, radius_mm: float, spacing: FloatArray) -> FloatArray:
+def _cleaned_channels(mr: PreparedMr) -> Iterator[Callable[[], FloatArray]]:
+    yield from (functools.partial(_denoised, signal, mr.grid) for signal in mr.contrasts)
+    yield from (functools.partial(share_of_acquisition, mr.contrasts, mr.names, n) for n in range(len(mr.names)))
+
+
+def _enclosure_channels(mr: PreparedMr) -> Iterator[Callable[[], FloatArray]]:
+    level = functools.cache(lambda: way_out(mr))
+    yield level
+    yield from (lambda r=radius_mm: local_mean(enclosed(mr, level()), r, mr.spacing_zyx_mm) for radius_mm in (2, 6))
+
+
+def _denoised(signal: FloatArray, grid: sitk.Image) -> FloatArray:
+    """Lee's filter: the local mean where the image varies no more than its noise, and the voxel itself at edges."""
+    spacing = images.spacing_zyx_mm(grid)
+    mean = local_mean(signal, 2, spacing)
+    variance = np.maximum(local_mean(signal**2, 2, spacing) - mean**2, 0)
+    return mean + (signal - mean) * variance / (variance + NOISE_LEVEL**2)
+
+
+def local_mean(values: FloatArray, radius_mm: float, spacing: FloatArray) -> FloatArray:
     return ndimage.uniform_filter(values, 2 * np.rint(radius_mm / spacing).astype(int) + 1, mode="nearest")
 
 
@@ -150,7 +178,7 @@ def _depth_mm(mask: BoolArray, grid: sitk.Image) -> FloatArray:
     return np.clip(images.values_of(distance), -40, 40)
 
 
-def _ring_around(smooth: FloatArray, spacing: FloatArray) -> FloatArray:
+def ring_around(smooth: FloatArray, spacing: FloatArray) -> FloatArray:
     """The brightest of the darkest values within 25 mm in each of four directions: low only inside a dark ring."""
     darkest_ways = []
     for axis in (1, 2):

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 from scipy import ndimage
 
+from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.images import AIR_HU
 from SyntheticCTLib.features import NO_CHANNEL, gather
@@ -35,15 +36,23 @@ def patch_centres(mr: PreparedMr) -> IntArray:
 def draw_samples(
     pair: TrainingPair, count: int, random: np.random.Generator
 ) -> tuple[IntArray, FloatArray, FloatArray]:
-    """Voxels, their CT patches and their weights. Bone, gas and skin are drawn more often, and weigh that much less."""
+    """Voxels, their CT patches and their weights."""
     region = pair.known(reach_voxels=2)
+    drawn, weights = drawn_voxels(region, pair.hu, count, random)
+    mirror = random.choice([-1, 1], count)
+    voxels = np.column_stack([*np.unravel_index(drawn, region.shape), mirror]).astype(np.int32)
+    return voxels, gather(pair.hu[None], PATCH, voxels), weights
+
+
+def drawn_voxels(
+    region: BoolArray, hu: FloatArray, count: int, random: np.random.Generator
+) -> tuple[IntArray, FloatArray]:
+    """Flat indices in rising order, and their weights. Bone, gas and skin are drawn more often, and weigh less."""
     candidates = np.flatnonzero(region)
-    is_hard = ndimage.maximum_filter(np.abs(pair.hu) > 200, (1, 5, 5)).ravel()[candidates]
+    is_hard = morphology.grown(np.abs(hu) > 200, (0, 2, 2)).ravel()[candidates]
     odds = np.where(is_hard, HARD_VOXEL_WEIGHT, 1.0)
     drawn = np.sort(random.choice(len(candidates), count, p=odds / odds.sum()))
-    mirror = random.choice([-1, 1], count)
-    voxels = np.column_stack([*np.unravel_index(candidates[drawn], region.shape), mirror]).astype(np.int32)
-    return voxels, gather(pair.hu[None], PATCH, voxels), odds.mean() / odds[drawn]
+    return candidates[drawn], odds.mean() / odds[drawn]
 
 
 def blended(patches: FloatArray, centres: IntArray, region: BoolArray) -> FloatArray:

@@ -43,6 +43,12 @@ MIN_BONE_LENGTH_MM = 20.0
 MAX_CORTEX_MM = 10.0
 GAS_RADIUS_MM = 3.0
 GAS_LEVEL = 0.3 * DARKER_TISSUE
+LUNG_HU = -742.0
+"""Inflated lung of ICRU 46, 0.26 g/cm³."""
+LUNG_LEVEL = 0.55 * DARKER_TISSUE
+LUNG_RADIUS_MM = 6.0
+LUNG_DEPTH_MM = 10.0
+MIN_LUNG_MM2 = 3500.0
 
 
 def classify(mr: PreparedMr) -> IntArray:
@@ -61,6 +67,20 @@ def classify(mr: PreparedMr) -> IntArray:
     tissues[marrow] = Tissue.MARROW
     tissues[cortex] = Tissue.CORTEX
     return tissues
+
+
+def lungs(mr: PreparedMr) -> BoolArray:
+    """Dark spaces that are somewhere wider than a sinus or a loop of bowel gets."""
+    spacing = mr.spacing_zyx_mm
+    dark = morphology.eroded(mr.body, 4.0, spacing) & (mr.anatomy < LUNG_LEVEL)
+    cores = morphology.opened(morphology.closed(dark, 1.5, spacing), LUNG_RADIUS_MM, spacing)
+    # The skull and its sinuses make wide dark spaces too, but only thin ones.
+    deep = ~morphology.grown(~cores, np.rint(LUNG_DEPTH_MM / spacing).astype(int).tolist())
+    sections, _ = morphology.label_in_plane(morphology.dilated(deep, LUNG_DEPTH_MM, spacing))
+    is_wide = np.bincount(sections.ravel()) * spacing[1] * spacing[2] >= MIN_LUNG_MM2
+    labels, count = ndimage.label(cores)
+    found = morphology.touching(labels, count, is_wide[sections] & deep)[labels]
+    return dark & morphology.dilated(found, LUNG_RADIUS_MM, spacing)
 
 
 def tissue_hu(tissues: IntArray) -> FloatArray:

@@ -57,7 +57,15 @@ class Trees(NamedTuple):
 
     def mean_output(self, values: FloatArray, trim: float = 0.0) -> FloatArray:
         """The mean over the trees, without the share `trim` of them at either end by their middle output."""
-        reached = _walk(values, self.roots, self.feature, self.threshold, self.links)
+        return self._mean(_walk(values, self.roots, self.feature, self.threshold, self.links), trim)
+
+    def mean_and_spread(self, values: FloatArray, trim: float) -> tuple[FloatArray, FloatArray]:
+        """Also the trees' mean distance from that mean, in the middle output."""
+        reached, middle = _walk(values, self.roots, self.feature, self.threshold, self.links), self.leaves.shape[1] // 2
+        mean = self._mean(reached, trim)
+        return mean, np.abs(self.leaves[:, middle][reached] - mean[:, middle, None]).mean(axis=1)
+
+    def _mean(self, reached: IntArray, trim: float) -> FloatArray:
         if left_out := int(trim * len(self.roots)):
             ranked = np.sort(
                 self.leaves[:, self.leaves.shape[1] // 2][reached].astype(np.int64) << 32 | reached, axis=1

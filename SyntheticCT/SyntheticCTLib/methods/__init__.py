@@ -2,12 +2,22 @@
 
 UNTRAINED_METHODS = {
     "bulk": "SyntheticCTLib.methods.bulk",
+    "threshold": "SyntheticCTLib.methods.threshold",
     "water": "SyntheticCTLib.methods.water",
 }
 """Best first."""
 
 TRAINED_METHODS = {
     "forest": "SyntheticCTLib.methods.forest",
+    "fuzzy": "SyntheticCTLib.methods.fuzzy",
+    "bayes": "SyntheticCTLib.methods.bayes",
+    "discriminant": "SyntheticCTLib.methods.discriminant",
+    "gmr": "SyntheticCTLib.methods.gmr",
+    "dual": "SyntheticCTLib.methods.dual",
+    "sinogram": "SyntheticCTLib.methods.sinogram",
+    "atlas": "SyntheticCTLib.methods.atlas",
+    "patch": "SyntheticCTLib.methods.patch",
+    "hybrid": "SyntheticCTLib.methods.hybrid",
     "tissue-unet": "SyntheticCTLib.methods.tissue_unet",
     "cyclegan": "SyntheticCTLib.methods.cyclegan",
     "unet": "SyntheticCTLib.methods.unet",

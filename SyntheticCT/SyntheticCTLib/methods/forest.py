@@ -16,7 +16,7 @@ import numpy as np
 from DoseReadyLib import images, progress
 from DoseReadyLib.arrays import FloatArray, IntArray
 from SyntheticCTLib import features
-from SyntheticCTLib.description import FINAL_TRIM, DescribedMr, TrainingPatient, working_grid
+from SyntheticCTLib.description import DescribedMr, TrainingPatient, is_sound_spacing, working_grid
 from SyntheticCTLib.methods.protocol import Fitted, Prediction
 from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.patches import PATCH
@@ -30,31 +30,39 @@ SELECTION_TREES = 8
 MIN_LEAF_SAMPLES = 5
 MIN_GAIN_HU2 = 0.03
 """A split must lower the mean squared error by this much; smaller ones fit the CT's noise."""
+CONVERGED = 0.005
+"""Passes stop when one lowers the error on unseen patients by less than this share."""
+NOISE_HU = 8.0
 
 
 def predict(mr: PreparedMr, fitted: Fitted) -> Prediction:
     spacing = np.array(fitted.details["spacing_zyx_mm"])
     working = mr.on_grid(working_grid(mr, spacing))
     with progress.stage("", 0.0, 0.5):
-        described = DescribedMr.of(working, features.mr_channels(working), fitted.arrays["features"])
-    hu, passes = None, _passes(fitted)
-    with progress.stage("", 0.5, 1.0):
-        for trees in progress.each(passes):
-            hu = described.predicted_hu(trees, hu, spacing, FINAL_TRIM if trees is passes[-1] else 0.0)
-    assert hu is not None
+        chosen = fitted.arrays["features"]
+        described = DescribedMr.of(working, features.mr_channels(working, chosen), chosen)
+    context_hu, (*earlier, last) = None, _passes(fitted)
+    with progress.stage("", 0.5, 0.8):
+        for trees in progress.each(earlier):
+            context_hu = described.predicted_hu(trees, context_hu, spacing)
+    with progress.stage("", 0.8, 1.0):
+        hu, spread_hu = described.final_hu(last, context_hu, spacing)
+    # Trees agree on what is common to many voxels, so their spread leaves out the CT's own noise.
+    hu, uncertainty_hu = (
+        images.regridded(one, working.grid, mr.grid) for one in (hu, spread_hu + NOISE_HU * working.body)
+    )
     note = (
         "The forest knows only what its training patients showed: another site, MR sequence or scanner, and implants, "
         "can give wrong CT numbers without warning."
     )
-    return Prediction(images.regridded(hu, working.grid, mr.grid), (note,))
+    return Prediction(hu, (note,), uncertainty_hu.astype(np.float32))
 
 
 def is_sound(fitted: Fitted, contrasts: int) -> bool:
     chosen, passes = fitted.arrays["features"], _passes(fitted)
     spacing = np.array(fitted.details["spacing_zyx_mm"], float)
     return bool(
-        spacing.shape == (3,)
-        and ((spacing > 0.05) & (spacing < 50)).all()
+        is_sound_spacing(fitted.details["spacing_zyx_mm"])
         and features.are_sound(chosen, features.mr_channel_count(contrasts))
         and passes
         and passes[0].is_sound(len(chosen), len(PATCH))
@@ -106,6 +114,7 @@ def _grow_passes(
     values = [patient.values.take(selected, axis=1) for patient in patients]
     passes: list[Trees] = []
     blind: list[Trees] = []
+    errors_hu: tuple[float, ...] = ()
     for _ in progress.each(range(settings.passes)):
         if blind:
             with progress.stage("", 0.0, 0.25):
@@ -119,9 +128,12 @@ def _grow_passes(
                 samples = _stacked([patients[n] for n in seen], [values[n] for n in seen])
                 groups.append(_grow(samples, math.ceil(settings.trees / group_count), random).estimators_)
         blind = [Trees.from_estimators(group) for group in groups]
+        held_out = tuple(patient.mae_hu(blind[n % group_count], values[n]) for n, patient in enumerate(patients))
         passes.append(Trees.from_estimators([tree for group in groups for tree in group]))
-    held_out = (patient.mae_hu(blind[n % group_count], values[n]) for n, patient in enumerate(patients))
-    return passes, tuple(held_out) if group_count > 1 else ()
+        before, errors_hu = errors_hu, held_out if group_count > 1 else ()
+        if before and sum(errors_hu) > (1 - CONVERGED) * sum(before):
+            break
+    return passes, errors_hu
 
 
 def _stacked(patients: list[TrainingPatient], values: list[FloatArray]) -> tuple[FloatArray, ...]:

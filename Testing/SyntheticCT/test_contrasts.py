@@ -1,0 +1,136 @@
+import dataclasses
+import itertools
+import json
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from DoseReadyLib import images
+from DoseReadyLib.contrasts import DIXON, DUAL_UTE
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.phantoms import generate
+from DoseReadyLib.provenance import with_provenance
+from SyntheticCTLib.acquisitions import contrast_names, require_true_names
+from SyntheticCTLib.alignment import align_prepared
+from SyntheticCTLib.cohort import read_cohort
+from SyntheticCTLib.model import load_model, save_model
+from SyntheticCTLib.pairs import StoredPairs, TrainingPair
+from SyntheticCTLib.preparation import prepare
+from SyntheticCTLib.settings import AlignmentSettings, PreparationSettings, SynthesisSettings, TrainingSettings
+from SyntheticCTLib.synthesis import synthesize
+from SyntheticCTLib.training import fit_model
+from Testing.SyntheticCT._truth import alignment_errors_mm
+from Testing.SyntheticCT.test_cohort import touch
+
+FAT_FIRST = ("fat", "water")
+
+
+@pytest.fixture(scope="module")
+def pelvis():
+    return generate("pelvis", 0, DIXON + DUAL_UTE, 5.0)
+
+
+@pytest.fixture(scope="module")
+def dixon(pelvis):
+    return prepare([pelvis.mrs[name] for name in FAT_FIRST], PreparationSettings(), names=FAT_FIRST)
+
+
+@pytest.fixture(scope="module")
+def model(pelvis, dixon):
+    pair = TrainingPair(dixon, images.hu_of(pelvis.ct), dixon.body)
+    return fit_model([pair], TrainingSettings.from_values({"method": "fuzzy", "clusters": 8}))
+
+
+def body_of(patient):
+    return images.mask_of(patient.structures.named("Body").mask)
+
+
+def test_preparation_keeps_the_fat_fraction(pelvis, dixon):
+    fat, water = (images.values_of(pelvis.mrs[name])[dixon.body] for name in FAT_FIRST)
+    assert (dixon.contrast("fat") / sum(dixon.contrasts))[dixon.body] == pytest.approx(fat / (fat + water), abs=1e-4)
+
+
+def test_outline_and_alignment_are_right_when_the_fat_image_comes_first(pelvis, dixon):
+    assert (dixon.body ^ body_of(pelvis)).sum() < 0.06 * dixon.body.sum()
+    aligned = align_prepared(dixon, pelvis.planning_ct, AlignmentSettings(), dixon.grid)
+    assert alignment_errors_mm(pelvis, aligned).mean() < 2.5
+
+
+@pytest.mark.parametrize("site", ["pelvis", "head", "thorax"])
+def test_only_the_true_order_of_an_acquisitions_images_is_accepted(site):
+    patient = generate(site, 1, DIXON + DUAL_UTE, 5.0)
+    body, spacing = body_of(patient), images.spacing_zyx_mm(patient.ct)
+    for names in (DIXON, DUAL_UTE, FAT_FIRST, DIXON[:2], ("in-phase", "water"), ("in-phase", "fat")):
+        signals = [images.values_of(patient.mrs[name]) for name in names]
+        true, *wrong = (dict(zip(order, signals, strict=True)) for order in itertools.permutations(names))
+        require_true_names(true, body, spacing)
+        for misnamed in wrong:
+            with pytest.raises(InputError, match=f"look like {', '.join(names)}"):
+                require_true_names(misnamed, body, spacing)
+
+
+@pytest.mark.parametrize(
+    ("given", "names", "cause"),
+    [
+        (["fat"], ["fat"], "shows no muscle"),
+        (["ute1", "ute1"], DUAL_UTE, "are the same"),
+        (DUAL_UTE, ["ute1", "ute1"], "both called"),
+        (DUAL_UTE, ["ute1"], "Name each image once"),
+        (["fat", "ute1", "ute2", "in-phase"], DIXON, "given as|do not fit"),
+    ],
+)
+def test_contrasts_that_cannot_be_what_they_are_called_are_refused(pelvis, given, names, cause):
+    with pytest.raises(InputError, match=cause):
+        prepare([pelvis.mrs[name] for name in given], PreparationSettings(), names=names)
+
+
+def test_a_model_takes_named_contrasts_in_any_order_and_refuses_swapped_unnamed_ones(pelvis, model, tmp_path):
+    save_model(model, tmp_path / "model")
+    loaded, (fat, water) = load_model(tmp_path / "model"), (pelvis.mrs[name] for name in FAT_FIRST)
+    expected = images.values_of(synthesize([fat, water], SynthesisSettings(), loaded).ct)
+    named = synthesize([water, fat], SynthesisSettings(contrasts=("water", "fat")), loaded)
+    assert np.array_equal(images.values_of(named.ct), expected)
+    with pytest.raises(InputError, match="look like water, fat"):
+        synthesize([water, fat], SynthesisSettings(), loaded)
+    with pytest.raises(InputError, match="trained on fat, water"):
+        synthesize([water, fat], SynthesisSettings(contrasts=DUAL_UTE), loaded)
+
+
+@pytest.mark.parametrize(
+    ("files", "trained", "names"),
+    [
+        (["MR_Water.nii.gz", "a/mr-dixon-fat.mha"], None, ("water", "fat")),
+        (["scan1.mha", "mr_fat.mha"], FAT_FIRST, ("water", "fat")),
+        (["mr_fat.mha", "mr_water.mha"], ("", ""), ("", "")),
+        (["mr_t2.mha", "mr_pd.mha"], ("", "t2"), ("t2", "")),
+    ],
+)
+def test_file_names_tell_the_contrasts_that_a_model_knows(pelvis, files, trained, names):
+    mrs = [with_provenance(pelvis.mr[:], source=file) for file in files]
+    assert contrast_names(mrs, (), trained) == names
+
+
+def test_a_model_from_before_contrasts_had_names_still_loads(model, tmp_path):
+    header = {"format_version": 1} | dataclasses.replace(model, contrast_names=()).summary()
+    del header["contrast_names"]
+    safetensors.numpy.save_file(model.fitted.arrays, tmp_path / "old", {"doseready": json.dumps(header)})
+    assert load_model(tmp_path / "old").contrast_names == ()
+
+
+def test_a_stored_pair_keeps_its_names(dixon, tmp_path):
+    TrainingPair(dixon, dixon.anatomy, dixon.body).save(tmp_path / "pair.npz")
+    assert StoredPairs([tmp_path / "pair.npz"])[0].mr.names == FAT_FIRST
+
+
+def test_a_cohorts_contrasts_are_named_by_its_files_or_columns(tmp_path):
+    touch(tmp_path, "a/mr_water.mha", "a/MR_in_phase.mha", "a/ct.mha", "a/1.mha", "a/2.mha")
+    assert read_cohort(tmp_path)[0].names == ("in-phase", "water")
+    (tmp_path / "list.csv").write_text("id,mr_ute2,ct,MR UTE1\na,a/2.mha,a/ct.mha,a/1.mha\n")
+    assert read_cohort(tmp_path / "list.csv")[0].names == ("ute2", "ute1")
+
+
+def test_a_cohort_that_mixes_t1_and_t2_is_refused(tmp_path):
+    touch(tmp_path, "a/mr_t1.mha", "a/ct.mha", "b/mr_t2.mha", "b/ct.mha")
+    with pytest.raises(InputError, match="same contrasts"):
+        read_cohort(tmp_path)
