@@ -14,6 +14,7 @@ COMMANDS = {
     "synthesize": "make a CT from an MR",
     "validate": "compare synthesis methods on a cohort by cross-validation, with a ranked report",
     "align": "align a CT to its MR, as the reference for a synthetic CT",
+    "drr": "make set-up DRRs, and give their set-up error against a real CT",
     "plan": "make a proton or photon plan for a case that has none",
     "robustness": "recalculate a plan under set-up and range errors, and give its DVH bands",
     "recalculate": "calculate a DICOM plan's dose on a CT, or on its contours",

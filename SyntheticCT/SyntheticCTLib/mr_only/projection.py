@@ -1,0 +1,91 @@
+"""Divergent line integrals of a whole volume, by shear and warp.
+
+Seen from a point, each layer of voxels is only scaled and shifted against a plane parallel to it. So the layers that
+face the source are summed on such a plane, one axis at a time, and that plane is warped to the image once.
+"""
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from DoseReadyLib.arrays import FloatArray, IntArray
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.images import bounding_box, index_to_patient, spacing_zyx_mm, transform_points
+from SyntheticCTLib.mr_only.views import View
+
+NEAREST_LAYER = 0.1
+"""Of the way from the source to the isocentre."""
+
+
+def image_plane(view: View, field_size_mm: float, pixel_mm: float) -> sitk.Image:
+    """An empty image of one slice, centred on the isocentre and at right angles to the beam."""
+    count = round(field_size_mm / pixel_mm)
+    plane = sitk.Image([count, count, 1], sitk.sitkUInt8)
+    plane.SetSpacing([pixel_mm] * 3)
+    plane.SetDirection(view.axes.ravel().tolist())
+    plane.SetOrigin((view.geometry.isocentre_mm - view.axes[:, :2].sum(axis=1) * (count - 1) * pixel_mm / 2).tolist())
+    return plane
+
+
+def project(values: FloatArray, grid: sitk.Image, view: View, plane: sitk.Image) -> FloatArray:
+    """The integral in mm from the source through each pixel of the plane, as [row, column]. Outside is zero."""
+    if not (filled := values != 0).any():
+        return np.zeros(plane.GetSize()[1::-1], np.float32)
+    box, spacing_mm = bounding_box(filled), spacing_zyx_mm(grid)
+    to_index = np.linalg.inv(index_to_patient(grid))[[2, 1, 0, 3]]
+    to_index[:3, 3] -= [side.start for side in box]
+    isocentre_mm = np.array(view.geometry.isocentre_mm)
+    source, isocentre = transform_points(
+        to_index, [isocentre_mm - view.source_distance_mm * view.axes[:, 2], isocentre_mm]
+    )
+    across = int(np.abs((isocentre - source) * spacing_mm).argmax())
+    order = [across, *(axis for axis in range(3) if axis != across)]
+    layers, source, spacing_mm = values[box].transpose(order), source[order], spacing_mm[order]
+
+    rows, columns = np.ogrid[: plane.GetHeight(), : plane.GetWidth()]
+    pixel_to_index = (to_index @ index_to_patient(plane))[order]
+    rays = np.array([m[0] * columns + (m[1] * rows + m[3] - at) for m, at in zip(pixel_to_index, source, strict=True)])
+    reach = isocentre[across] - source[0]
+    scales = (np.arange(len(layers)) - source[0]) / reach
+    if scales.min() < NEAREST_LAYER or (rays[0] / reach).min() < NEAREST_LAYER:
+        raise InputError(
+            f"In the view {view.name}, the source is too near the CT or the field too wide. Check the isocentre."
+        )
+    hits = rays[1:] * (reach / rays[0])
+    steps = np.minimum(plane.GetSpacing()[0] / spacing_mm[1:], 1.0)
+    places = [_places(*one, scales) for one in zip(hits, steps, source[1:], layers.shape[1:], strict=True)]
+    summed = _summed(layers, *(at + np.outer(scales, offsets) for at, offsets in zip(source[1:], places, strict=True)))
+    indices = [(hit - offsets[0]) / step for hit, offsets, step in zip(hits, places, steps, strict=True)]
+    path_mm = np.sqrt(np.tensordot(spacing_mm**2, rays**2, 1)) / np.abs(rays[0])
+    return (ndimage.map_coordinates(summed, indices, order=1) * path_mm).astype(np.float32)
+
+
+def _places(hits: FloatArray, step: float, source: float, size: int, scales: FloatArray) -> FloatArray:
+    """Even offsets from the source along one axis of the summing plane, where both pixels and the volume fall."""
+    shadow = np.outer(np.array([-1, size]) - source, 1 / scales)
+    low, high = max(hits.min(), shadow.min()), min(hits.max(), shadow.max())
+    return low + step * np.arange(-1, max(np.ceil((high - low) / step), 0) + 2)
+
+
+def _summed(layers: FloatArray, rows: FloatArray, columns: FloatArray) -> FloatArray:
+    """Each layer is interpolated at its own rows and columns."""
+    total = np.zeros((rows.shape[1], columns.shape[1]), np.float32)
+    padded = np.zeros(np.add(layers.shape[1:], 3), np.float32)
+    by_row, by_column = _neighbours(rows, layers.shape[1]), _neighbours(columns, layers.shape[2])
+    for layer, row, down, column, right in zip(layers, *by_row, *by_column, strict=True):
+        padded[1:-2, 1:-2] = layer
+        wide = padded.take(column + 1, axis=1, mode="clip")
+        wide *= right
+        wide += padded.take(column, axis=1, mode="clip") * (1 - right)
+        rise = np.diff(wide, axis=0)[row]
+        rise *= down[:, None]
+        total += rise
+        total += wide[row]
+    return total
+
+
+def _neighbours(places: FloatArray, size: int) -> tuple[IntArray, FloatArray]:
+    """The index below each place, in a layer with one zero before it and two after, and the share of the next."""
+    shifted = np.clip(places + 1, 0, size + 1)
+    below = shifted.astype(np.intp)
+    return below, (shifted - below).astype(np.float32)
