@@ -24,6 +24,8 @@ LOCAL_CONFIG: dict[str, Any] = {
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
     "distributed.worker.multiprocessing-method": "spawn",
+    # Dask would have freed memory returned at once, which makes array code three times as slow, and allow one thread.
+    "distributed.nanny.pre-spawn-environ": {},
 }
 
 
@@ -67,6 +69,12 @@ def _outcome(future: Any) -> Any:
         return error
 
 
+def _worker_environment(workers: int) -> dict[str, Any]:
+    """Each worker's share of the cores."""
+    threads = max((os.cpu_count() or 1) // workers, 1)
+    return {"distributed.nanny.environ": dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), threads)}
+
+
 @contextmanager
 def _client(scheduler: str, workers: int) -> Iterator[Any]:
     try:
@@ -78,7 +86,7 @@ def _client(scheduler: str, workers: int) -> Iterator[Any]:
     with ExitStack() as stack:
         address = scheduler
         if not scheduler:
-            stack.enter_context(dask.config.set(LOCAL_CONFIG))
+            stack.enter_context(dask.config.set(LOCAL_CONFIG | _worker_environment(workers)))
             cluster = distributed.LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,

@@ -3,6 +3,8 @@
 import copy
 import csv
 import json
+import os
+from functools import partial
 
 import numpy as np
 import pytest
@@ -151,3 +153,11 @@ def test_jobs_run_on_a_named_scheduler_which_outlives_them(monkeypatch):
     monkeypatch.setattr("DoseReadyLib.clusters.CONNECTION_TIMEOUT_S", 0.2)
     with pytest.raises(InputError, match="No Dask scheduler answers"):
         list(on_cluster({"late": lambda: 9}, address))
+
+
+def test_a_local_worker_gets_all_the_cores_and_keeps_its_freed_memory(monkeypatch):
+    names = ("OMP_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_")
+    for name in names:
+        monkeypatch.delenv(name, raising=False)
+    ended = dict(on_cluster({name: partial(os.getenv, name) for name in names}, workers=1))
+    assert ended == {"OMP_NUM_THREADS": str(os.cpu_count()), "MALLOC_TRIM_THRESHOLD_": None}
