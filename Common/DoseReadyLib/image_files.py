@@ -49,7 +49,7 @@ def image_suffix(path: Path) -> str:
     return next((suffix for suffix in _READERS if path.name.lower().endswith(suffix)), "")
 
 
-def read_image_file(path: Path, allow_layers: bool = False) -> sitk.Image:
+def read_image_file(path: Path, allow_layers: bool = False, components: int = 1) -> sitk.Image:
     """A 3D image with its header's fields and its provenance. `allow_layers` admits a segmentation's components."""
     reader = sitk.ImageFileReader()
     reader.SetFileName(str(path))
@@ -60,7 +60,7 @@ def read_image_file(path: Path, allow_layers: bool = False) -> sitk.Image:
         elif reader.GetImageIO() == "NiftiImageIO":
             require_nifti_header(path)
         reader.ReadImageInformation()
-        _require_volume(reader, path, allow_layers)
+        _require_volume(reader, path, allow_layers, components)
         if reader.GetImageIO() == "MetaImageIO":
             require_whole_metaimage(path, reader)
         elif reader.GetImageIO() == "NiftiImageIO":
@@ -102,13 +102,15 @@ def write_image_file(image: sitk.Image, path: Path, suffix: str) -> None:
     plain.replace(path)
 
 
-def _require_volume(reader: sitk.ImageFileReader, path: Path, allow_layers: bool) -> None:
+def _require_volume(reader: sitk.ImageFileReader, path: Path, allow_layers: bool, wanted: int) -> None:
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
     if len(size) != 3:
         way_out = "Give the whole volume." if len(size) < 3 else "Save one phase or echo as a file of its own."
         raise InputError(f'"{path}" is a {len(size)}D image, and a 3D one is needed. {way_out}')
     is_complex = reader.GetPixelID() in (sitk.sitkComplexFloat32, sitk.sitkComplexFloat64)
-    if is_complex or (components > 1 and not (allow_layers and reader.HasMetaDataKey("Segment0_Layer"))):
+    if wanted > 1 and components != wanted:
+        raise InputError(f'"{path}" is no vector field: it has {components} in place of {wanted} values in each voxel.')
+    if is_complex or (components > wanted and not (allow_layers and reader.HasMetaDataKey("Segment0_Layer"))):
         raise InputError(
             f'"{path}" has {max(components, 2)} values in each voxel, as a colour image, vector field or sequence has. '
             "Give an image with one."

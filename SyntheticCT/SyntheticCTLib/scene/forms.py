@@ -6,13 +6,14 @@ from DoseEvaluationLib.scene.form_parts import file_field
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene.panel.fields import NodeField, PathField, TextField
 from DoseReadyLib.scene.panel.form import Arguments, Form
+from SyntheticCTLib.scene.mr_only_forms import mr_only_forms
 from SyntheticCTLib.scene.synthesis import synthesis_form
 from SyntheticCTLib.scene.validation import validation_form
 from SyntheticCTLib.settings import AlignmentSettings, TrainingSettings
 
 
 def forms() -> list[Form]:
-    return [synthesis_form(), _train(), validation_form(), _align()]
+    return [synthesis_form(), _train(), validation_form(), _align(), *mr_only_forms()]
 
 
 def _train() -> Form:

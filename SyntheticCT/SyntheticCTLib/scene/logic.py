@@ -13,16 +13,17 @@ from DoseReadyLib.scene.display import Look
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, Steps, operation
 from DoseReadyLib.scene.labels import figure_columns
-from DoseReadyLib.scene.logic import Logic, absolute
+from DoseReadyLib.scene.logic import absolute
 from DoseReadyLib.scene.registration import add_registration
 from DoseReadyLib.scene.results import Outputs, Result
 from SyntheticCTLib import tasks
+from SyntheticCTLib.scene.mr_only import MrOnlyLogic
 from SyntheticCTLib.scene.synthesis import check_of, synthesis_steps
 from SyntheticCTLib.scene.validation import validation_steps
 from SyntheticCTLib.settings import AlignmentSettings, TrainingSettings
 
 
-class SyntheticCTLogic(Logic):
+class SyntheticCTLogic(MrOnlyLogic):
     @operation
     def synthesize(
         self,

@@ -11,6 +11,11 @@ ALIGN = Task(f"{__name__}.align", _PREPARATION)
 SYNTHESIZE = Task(f"{__name__}.synthesize", (*_PREPARATION, "safetensors"))
 TRAIN = Task(f"{__name__}.train", (*_PREPARATION, "safetensors", "scikit-learn"))
 VALIDATE = Task(f"{__name__}.validate", (*TRAIN.packages, "dask", "distributed", "jinja2", "matplotlib"))
+DRR = Task(f"{__name__}.drr")
+ATTENUATION_MAP = Task(f"{__name__}.attenuation_map")
+UNDISTORT = Task(f"{__name__}.undistort", _PREPARATION)
+DISTORTION_DOSE = Task(f"{__name__}.distortion_dose", (*KERNELS, "jinja2", "matplotlib"))
+CONE_BEAM_CHECK = Task(f"{__name__}.cone_beam_check", DISTORTION_DOSE.packages)
 
 
 def for_methods(task: Task, *methods: str) -> Task:

@@ -1,0 +1,86 @@
+"""A cone-beam CT without the faults of its numbers. Edges and the tissue at each place stay its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from DoseReadyLib import images, morphology, progress
+from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.provenance import named
+
+SOFT_HU = (-200.0, 200.0)
+LIVING_HU = (-120.0, 70.0)
+"""From fat to liver. A synthetic CT's soft tissue is believed only within these."""
+DARKEST_TISSUE_HU = -800.0
+SKIN_MM, CELL_MM = 3.0, 4.0
+ROUNDS = ((20.0, np.inf), (12.0, 0.25), (8.0, 0.15), (8.0, 0.12))
+"""The blur of the shading in mm, and how far a voxel may lie from the last estimate to count, as a log ratio."""
+LEAST_TISSUE_CC, LEAST_CLASS_CC = 20.0, 5.0
+BONE_HU, BONE_KNEE_HU, DARK_HU, DARK_KNEE_HU = 250.0, 100.0, -500.0, -200.0
+GAINS = (0.8, 1.7)
+"""Scatter lowers contrast. What lies beyond these is not put down to the scan."""
+
+
+@dataclass(frozen=True, eq=False)
+class Levelled:
+    hu: FloatArray
+    figures: dict[str, float]
+
+
+def levelled(cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray) -> Levelled:
+    """`guide_hu` is the synthetic CT on the scan's grid, with air where it has nothing."""
+    spacing_mm, hu = images.spacing_zyx_mm(cone_beam), images.hu_of(cone_beam)
+    voxel_cc = images.voxel_volume_cc(cone_beam)
+    smooth_hu, smooth_guide_hu = (ndimage.gaussian_filter(one, 1.0 / spacing_mm) for one in (hu, guide_hu))
+    soft = (smooth_guide_hu > SOFT_HU[0]) & (smooth_guide_hu < SOFT_HU[1]) & (smooth_hu > DARKEST_TISSUE_HU)
+    soft = morphology.eroded(soft, SKIN_MM, spacing_mm) & has_data
+    if soft.sum() * voxel_cc < LEAST_TISSUE_CC:
+        raise InputError(
+            f"The {named(cone_beam, 'cone-beam CT')} and the synthetic CT share too little soft tissue. "
+            "Check that they show the same patient, and that both are in HU."
+        )
+    ratios = np.log((smooth_hu[soft] + 1000) / (np.clip(smooth_guide_hu[soft], *LIVING_HU) + 1000))
+    shading = _smooth_fit(ratios, soft, cone_beam)
+    hu = (hu + 1000) * np.exp(-shading) - 1000
+    low_hu, high_hu = 1000 * np.expm1(np.percentile(shading[soft], (1, 99)))
+    figures = {"lowest_shading_hu": float(low_hu), "highest_shading_hu": float(high_hu)}
+    # Air round the body is the same in any scan, and would hide what scatter does to lung and gas.
+    within = has_data & morphology.filled(guide_hu > DARK_HU)
+    for name, sign, edge_hu, knee_hu in (("bone", 1, BONE_HU, BONE_KNEE_HU), ("lung", -1, DARK_HU, DARK_KNEE_HU)):
+        both = within & (sign * guide_hu > sign * edge_hu) & (sign * hu > sign * knee_hu)
+        gain = 1.0
+        if both.sum() * voxel_cc >= LEAST_CLASS_CC:
+            guide, scan = (np.percentile(sign * (one[both] - knee_hu), 75) for one in (guide_hu, hu))
+            gain = float(np.clip(guide / scan, *GAINS))
+        hu += sign * (gain - 1) * np.maximum(sign * (hu - knee_hu), 0) * _side(hu, sign)
+        figures[f"{name}_gain"] = gain
+    return Levelled(np.maximum(hu, images.AIR_HU), figures)
+
+
+def _side(hu: FloatArray, sign: int) -> BoolArray | bool:
+    """The skin's partial volume is left alone, so that the outline does not move."""
+    return sign > 0 or morphology.filled(hu > DARK_KNEE_HU)
+
+
+def _smooth_fit(ratios: FloatArray, soft: BoolArray, grid: sitk.Image) -> FloatArray:
+    """A local mean that leaves out what differs too much to be shading, and goes on smoothly where nothing counts."""
+    cells = images.grid_with_spacing(grid, CELL_MM)
+    to_cell = np.linalg.inv(images.index_to_patient(cells)) @ images.index_to_patient(grid)
+    indices = np.rint(images.transform_points(to_cell, np.argwhere(soft)[:, ::-1])).astype(int)[:, ::-1]
+    shape = cells.GetSize()[::-1]
+    cell_of = np.ravel_multi_index(tuple(indices.T), shape, mode="clip")
+    fit = np.full(shape, np.median(ratios))
+    for blur_mm, tolerance in progress.each(ROUNDS):
+        misses = ratios - fit.ravel()[cell_of]
+        kept = np.abs(misses) < tolerance
+        total, count = (
+            ndimage.gaussian_filter(
+                np.bincount(cell_of, one, fit.size).reshape(shape), blur_mm / CELL_MM, mode="constant"
+            )
+            for one in (misses * kept, kept)
+        )
+        fit += total / (count + 1e-3 * count.max())
+    return images.regridded(fit.astype(np.float32), cells, grid)
