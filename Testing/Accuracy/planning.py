@@ -5,17 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from DoseEvaluationLib.dose_settings import DoseSettings
-from DoseEvaluationLib.dvh import dose_volume_histograms
 from DoseEvaluationLib.plan_settings import PlanSettings, RobustnessSettings
 from DoseEvaluationLib.plans import read_plan, write_plan
-from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.robustness import dvh_bands
 from DoseEvaluationLib.scenarios import Scenario
 from DoseEvaluationLib.standalone import plan_for
-from DoseReadyLib import files
 from Testing.Accuracy._lung_case import DESCRIPTION, ROBUST, lung_case
 from Testing.Benchmarks._peers import remembered
-from Testing.figures import markdown_table, real_data
+from Testing.figures import markdown_table
 
 ERRORS = 8
 CHECK = DoseSettings(dose_spacing_mm=3, uncertainty_percent=1.5, dose_seed=11)
@@ -33,12 +30,6 @@ def measure(work):
         [title, *remembered(work / f"{name}.json", lambda n=name, s=settings: _lung_row(work / f"{n}.dcm", s))]
         for name, (title, settings) in LUNG_PLANS.items()
     ]
-    legs = sorted(path for path in real_data("sarcoma-leg").iterdir() if path.is_dir())[::6]
-    leg_rows = [
-        remembered(work / f"{leg.name}-{modality}.json", lambda c=leg, m=modality: _leg_row(work, c, m))
-        for leg in legs
-        for modality in ("proton", "photon")
-    ]
     lung_header = ["plan", "ITV mean", "D95", "D2", "worst D95", "bronchus maximum", "lung mean"]
     return "\n\n".join(
         [
@@ -48,9 +39,6 @@ def measure(work):
             f"D95 is over {ERRORS} errors that the optimiser never saw: 6 mm in random directions, for protons with "
             "3% more or less density. This case was looked at while the optimiser was written.",
             markdown_table(lung_header, lung),
-            "Every sixth of the sarcoma legs (Vallières et al., The Cancer Imaging Archive), with default settings. "
-            "Photons are not planned for the first 4 mm under the skin, but the figures are of the whole tumour.",
-            markdown_table(["case", "radiation", "beams", "tumour (cc)", "mean", "D98", "D95", "D2"], leg_rows),
         ]
     )
 
@@ -71,11 +59,3 @@ def _lung_row(file, settings):
     itv, bronchus, lungs = (bands[name].figures_gy for name in ("ITV", "Bronchus", "Lungs"))
     nominal = [itv[key][0] for key in ("mean_gy", "d95_gy", "d2_gy")]
     return [f"{gy:.1f}" for gy in (*nominal, min(itv["d95_gy"]), bronchus["max_gy"][0], lungs["mean_gy"][0])]
-
-
-def _leg_row(work, case, modality):
-    ct, structures = files.read_image(case / "ct.mha", "CT"), files.read_structures(case / "gtv.mha")
-    plan = _written(work / f"{case.name}-{modality}.dcm", ct, structures, PlanSettings(modality=modality))
-    figures = dose_volume_histograms(recalculate(plan, ct, DoseSettings()), structures)["gtv"].summary()
-    doses = [f"{figures[key]:.1f}" for key in ("mean_gy", "d98_gy", "d95_gy", "d2_gy")]
-    return [case.name, modality, len(plan.beams), f"{figures['volume_cc']:.0f}", *doses]
