@@ -17,7 +17,7 @@ from SyntheticCTLib.settings import ForestSettings, SynthesisSettings, TrainingS
 from SyntheticCTLib.synthesis import synthesize
 from SyntheticCTLib.training import train
 
-SMALL_FOREST = TrainingSettings(forest=ForestSettings(trees=24, passes=2, samples=100_000))
+SMALL_FOREST = TrainingSettings(method="forest", forest=ForestSettings(trees=24, passes=2, samples=100_000))
 REPORT_FOLDER = "report"
 
 

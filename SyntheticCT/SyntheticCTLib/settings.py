@@ -123,7 +123,7 @@ class OutputSettings(Settings):
 
 @dataclass(frozen=True)
 class _MethodChoice(Settings):
-    method: str = setting("forest", "The method to train.", choices=tuple(TRAINED_METHODS))
+    method: str = setting("unet", "The method to train.", choices=tuple(TRAINED_METHODS))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from Testing.Slicer.stand_ins import application
 
 SIZES = {"small": (105, 72, 45), "large": (256, 256, 120)}
 TRAINING_SPACING_MM = 2.0
-FOREST = ("--trees", 24, "--passes", 2, "--samples", 50_000)
+FOREST = ("--method", "forest", "--trees", 24, "--passes", 2, "--samples", 50_000)
 BUDGET_S = 280
 COLUMNS = [(interface, call) for interface in ("command line", "console", "panel") for call in ("first", "later")]
 # By importance, in case time runs out. A later call in Slicer has to follow one of the same job.

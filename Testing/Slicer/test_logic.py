@@ -77,7 +77,7 @@ def test_a_model_trained_in_slicer_predicts_as_the_command_lines_does(nodes, fil
         patient = generate_pelvis(seed, 8.0)
         write_image(patient.mr, tmp_path / "cohort" / f"p{seed}" / "mr.nrrd")
         write_image(patient.ct, tmp_path / "cohort" / f"p{seed}" / "ct.nrrd")
-    small = {"trees": 4, "passes": 1, "samples": 2000}
+    small = {"method": "forest", "trees": 4, "passes": 1, "samples": 2000}
     logic = SyntheticCTLogic()
     result = logic.train(tmp_path / "cohort", tmp_path / "ours", ["p2"], deformable=False, correct_bias=False, **small)
     options = [word for name, value in small.items() for word in (f"--{name}", value)]

@@ -22,6 +22,7 @@ from Testing.Slicer.limb import ball, limb
 from Testing.Slicer.scenes import LABEL_MAP
 from Testing.Slicer.stand_ins import python_qt
 from Testing.Slicer.stand_ins.application import NOT_IN_SLICER
+from Testing.SyntheticCT._published import described, published
 
 ROOT = Path(__file__).resolve().parents[2]
 MODULES = ("SyntheticCT", "DoseEvaluation")
@@ -225,6 +226,13 @@ def test_a_synthetic_ct_shows_over_its_mr_and_exports_in_one_click(synthesis, pa
     assert pydicom.dcmread(next(first.iterdir())).Modality == "CT" and str(second) in synthesis.results.exported.text
 
 
+def test_bulk_fills_the_segments_chosen_in_the_panel(synthesis, patient):
+    chosen = {"structures": patient["structures"], "tissues": "PTV=2500", "contrasts": "t1"}
+    ct = apply(synthesis, "synthesize", mr=patient["mr"], **chosen)
+    assert slicer.util.arrayFromVolume(ct).max() == 2500
+    assert "PTV 2500" in synthesis.results.notes.text
+
+
 def test_a_wrong_input_is_explained_in_the_panel(synthesis, patient):
     choose(synthesis, "synthesize", mr=patient["ct"])
     synthesis.jobs.applyButton.click()
@@ -330,9 +338,47 @@ def test_aligning_and_training_run_from_their_forms(synthesis, patient, tmp_path
     for role in ("mr", "ct"):
         synthesis.logic.export(patient[role], tmp_path / "cohort" / "one" / f"{role}.nrrd")
     model = str(tmp_path / "model.doseready")
-    apply(synthesis, "train", cohort=str(tmp_path / "cohort"), out=model, trees=4, passes=1, samples=2000, **quick)
+    apply(
+        synthesis,
+        "train",
+        cohort=str(tmp_path / "cohort"),
+        out=model,
+        method="forest",
+        trees=4,
+        passes=1,
+        samples=2000,
+        **quick,
+    )
     apply(synthesis, "synthesize", mr=patient["mr"], model=model)
     assert "forest" in synthesis.results.headline.text
+
+
+def test_a_synthetic_ct_shows_its_check_and_has_an_uncertainty_node(synthesis, patient):
+    ct = apply(synthesis, "synthesize", mr=patient["mr"], model="", correct_bias=False)
+    check = synthesis.logic.checkOf(ct)
+    assert check["check"]["fit"] and f"{check['mean_uncertainty_hu']:.0f} HU" in synthesis.results.notes.text
+    expected_hu = slicer.util.arrayFromVolume(check["uncertainty"])
+    assert expected_hu.shape == slicer.util.arrayFromVolume(ct).shape and expected_hu.max() > 100
+
+
+def test_trust_in_a_published_model_never_comes_from_a_scene(synthesis, patient, tmp_path):
+    folder = published(tmp_path / "model")
+    apply(synthesis, "synthesize", mr=patient["mr"], model_folder=str(folder), correct_bias=False, trust_model=True)
+    assert "published" in synthesis.results.headline.text
+    parameterNode = synthesis.logic.getParameterNode()
+    assert not parameterNode.GetParameter("synthesize.trust_model")
+    choose(synthesis, "synthesize", trust_model=True)
+    assert synthesis.form.arguments()["trust_model"]
+    parameterNode.SetParameter("synthesize.trust_model", "true")
+    assert "trust_model" not in synthesis.form.arguments()
+
+    def extras(source, is_trusted):
+        task = importlib.import_module("SyntheticCTLib.scene.synthesis").task_for(source, None, is_trusted)
+        return set(task.packages) & {"onnxruntime", "torch", "huggingface-hub"}
+
+    assert extras("", True) == set() and extras(str(folder), True) == {"onnxruntime"}
+    assert extras("hf:clinic/pelvis", False) == {"onnxruntime", "huggingface-hub"}
+    assert extras(str(described(folder, network="model.pt")), True) == {"torch"}
 
 
 def test_methods_are_compared_from_their_form(synthesis, patient, tmp_path):

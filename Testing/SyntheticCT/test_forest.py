@@ -21,7 +21,7 @@ from SyntheticCTLib.training import fit_model
 from SyntheticCTLib.trees import Trees
 from Testing.SyntheticCT._truth import mae_hu
 
-SMALL = TrainingSettings.from_values({"trees": 8, "passes": 2, "samples": 20_000})
+SMALL = TrainingSettings.from_values({"method": "forest", "trees": 8, "passes": 2, "samples": 20_000})
 
 
 def true_pair(seed, contrasts=lambda patient: [patient.mr]):
