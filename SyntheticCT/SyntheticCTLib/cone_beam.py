@@ -63,8 +63,7 @@ def _circle_round(data: BoolArray, spacing_mm: FloatArray) -> tuple[float, float
     """The y, x and radius of a circle that holds all the data and makes much of its rim. A body's outline does not."""
     data = ndimage.binary_fill_holes(data)
     rim_mm, step_mm = np.argwhere(data & ~ndimage.binary_erosion(data, border_value=1)) * spacing_mm, spacing_mm.max()
-    random, best, most = np.random.default_rng(0), None, 0.0
-    angles = np.linspace(-np.pi, np.pi, 180, endpoint=False)
+    random, best, most = np.random.default_rng(0), None, 0
     for _ in range(TRIALS if len(rim_mm) > 20 else 0):
         on_it = random.choice(rim_mm, 3)
         for _ in range(3):
@@ -75,11 +74,8 @@ def _circle_round(data: BoolArray, spacing_mm: FloatArray) -> tuple[float, float
             on_it = rim_mm[np.abs(outside_mm) < 0.75 * step_mm]
         if len(on_it) < 3 or outside_mm.max() > 1.5 * step_mm or not RADII_MM[0] <= radius_mm <= RADII_MM[1]:
             continue
-        ring_mm = centre + radius_mm * np.column_stack([np.sin(angles), np.cos(angles)])
-        in_image = ((ring_mm > 0) & (ring_mm < np.subtract(data.shape, 1) * spacing_mm)).all(axis=1).mean()
-        share = len(on_it) * step_mm / (2 * np.pi * radius_mm * max(in_image, 0.1))
         directions = (on_it - centre) / radius_mm
-        is_on_both_sides = (directions @ directions[0]).min() < -0.7
-        if len(on_it) > most and share > (0.2 if is_on_both_sides else 0.5):
+        cuts_both_sides = (directions @ directions[0]).min() < -0.7 and len(on_it) * step_mm > np.pi * radius_mm / 2
+        if len(on_it) > most and (cuts_both_sides or len(on_it) > 0.45 * len(rim_mm)):
             best, most = (float(centre[0]), float(centre[1]), float(radius_mm)), len(on_it)
     return best

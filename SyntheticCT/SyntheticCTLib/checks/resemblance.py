@@ -40,15 +40,15 @@ class _Rule:
 
 
 _RULES = {
-    "fat_ratio": _Rule("contrast", "the layer under the skin is brighter than deep tissue by a factor of", 1.6),
+    "fat_ratio": _Rule("contrast", "the layer under the skin is brighter than deep tissue by a factor of", 1.4),
     "tissue_ratio": _Rule("contrast", "its two main tissues differ in signal by a factor of", 1.4),
     "echo_time_ms": _Rule("contrast", "its echo time is", 1.8, 1.0, "ms"),
     "repetition_time_ms": _Rule("contrast", "its repetition time is", 2.0, 0.0, "ms"),
     "inversion_time_ms": _Rule("contrast", "its inversion time (0 for none) is", 1.3, 50.0, "ms"),
     "field_strength_t": _Rule("contrast", "its field strength is", 1.2, 0.0, "T", refuses=False),
     "tube_voltage_kv": _Rule("contrast", "its tube voltage is", 1.05, 0.0, "kV", refuses=False),
-    "section_cm2": _Rule("site", "the body's cross-section is", 1.75, 0.0, "cm²"),
-    "shell_bone_share": _Rule("site", "bone or gas just under the skin, as of a skull, makes up", 1.8, 0.04, "%"),
+    "section_cm2": _Rule("site", "the body's cross-section is", 1.6, 0.0, "cm²"),
+    "shell_bone_share": _Rule("site", "bone or gas just under the skin, as of a skull, makes up", 1.8, 0.02, "%"),
     "deep_dark_share": _Rule("site", "lung, gas or other dark matter deep in the body makes up", 1.8, 0.06, "%"),
     "void_mm": _Rule("metal", "the widest region without signal, which may be metal or gas, measures", 1.5, 5.0, "mm"),
     "pile_up_cc": _Rule("metal", "signal piled up beside a void, as metal causes, fills", 1.5, 1.0, "cc"),
@@ -65,14 +65,14 @@ def ranges_of(patients: Iterable[Traits]) -> dict[str, list[float]]:
 
 
 def against_training(traits: Traits, ranges: Ranges, is_cropped: bool) -> Iterator[Finding]:
-    """Less metal than in training does no harm, and a cropped body may show less of anything that marks its site."""
+    """Less metal than in training does no harm, and a cropped body is larger than it shows."""
     for name, value in traits.items():
         trait, _, number = name.partition(":")
         if name not in ranges or trait not in _RULES:
             continue
         rule, (low, high, count) = _RULES[trait], ranges[name]
         factor = rule.factor ** (1 + FEW_PATIENTS / count)
-        has_floor = rule.kind == "contrast" or (rule.kind == "site" and not is_cropped)
+        has_floor = rule.kind != "metal" and not (is_cropped and trait == "section_cm2")
         least = (low + rule.offset) / factor - rule.offset if has_floor else -math.inf
         if not least <= value <= (high + rule.offset) * factor - rule.offset:
             seen = " to ".join(dict.fromkeys(map(rule.shown, (low, high))))

@@ -17,8 +17,9 @@ Traits = dict[str, float]
 
 STEPS_ZYX_MM = (4.0, 2.0, 2.0)
 UNDER_SKIN_MM, SHELL_MM, DEEP_MM = (2.0, 8.0), (4.0, 16.0), 20.0
-DARK, VOID, PILE_UP = 0.55 * DARKER_TISSUE, 0.35 * DARKER_TISSUE, 1.5 * BRIGHTER_TISSUE
-"""Metal empties a region and piles its signal up beside it, far above that of fat. Gas does only the first."""
+DARK, VOID = 0.55 * DARKER_TISSUE, 0.35 * DARKER_TISSUE
+PILE_UP = 1.4
+"""Metal empties a region and piles its signal up beside it, this far above all other tissue. Gas only empties."""
 POCKET_MM, RIM_MM = 5.0, 8.0
 CONE_BEAM_BONE, CONE_BEAM_METAL = 3.7, 7.9
 CUT_FACE_MM2 = 400.0
@@ -33,7 +34,11 @@ def traits_of(mr: PreparedMr) -> Traits:
         return {}
     signal, voxel_cc = _thinned(mr.anatomy, steps), spacing.prod() / 1000
     depth_mm = np.array([_depth_mm(plane, spacing[1:]) for plane in body | blank]) * body
-    under_skin, shell = ((depth_mm > low) & (depth_mm <= high) for low, high in (UNDER_SKIN_MM, SHELL_MM))
+    skin_mm = 1.01 * spacing[1:].max()  # The outermost voxel is partly air.
+    under_skin, shell = (
+        (depth_mm > max(low, skin_mm)) & (depth_mm <= high + max(skin_mm - low, 0))
+        for low, high in (UNDER_SKIN_MM, SHELL_MM)
+    )
     deep = depth_mm > DEEP_MM
     found = {"section_cm2": _section_cm2(body, spacing)}
     if deep.sum() >= LEAST_VOXELS:
@@ -43,7 +48,7 @@ def traits_of(mr: PreparedMr) -> Traits:
     if mr.is_cone_beam:
         found["metal_cc"] = np.sum(mr.anatomy[some][deep] > CONE_BEAM_METAL) * voxel_cc
     else:
-        found |= _voids(signal, depth_mm > SHELL_MM[0], spacing)
+        found |= _voids(signal, body, depth_mm > SHELL_MM[0], spacing, mr.tissue_ratio or BRIGHTER_TISSUE)
         found |= {"tissue_ratio": mr.tissue_ratio} if mr.tissue_ratio else {}
         if min(under_skin.sum(), (tissue := deep & (signal > DARK)).sum()) >= LEAST_VOXELS:
             for number, contrast in enumerate(mr.contrasts):
@@ -101,14 +106,15 @@ def _section_cm2(body: BoolArray, spacing: FloatArray) -> float:
     return float(np.percentile(largest, 75) * spacing[1] * spacing[2] / 100)
 
 
-def _voids(signal: FloatArray, inner: BoolArray, spacing: FloatArray) -> Traits:
+def _voids(signal: FloatArray, body: BoolArray, inner: BoolArray, spacing: FloatArray, tissue_ratio: float) -> Traits:
     """The width of the largest ball without signal, and the volume of piled-up signal beside such pockets."""
-    void = inner & (signal < VOID)
-    radius_mm = np.zeros(1)
-    pile_up = np.zeros(1, bool)
+    void, radius_mm = inner & (signal < VOID), np.zeros(signal.shape, np.float32)
     if void.any():
-        box = bounding_box(void, np.ceil(RIM_MM / spacing))
-        radius_mm = ndimage.distance_transform_edt(np.pad(void[box], 1), spacing)[1:-1, 1:-1, 1:-1]
-        reach = np.ceil((POCKET_MM + RIM_MM) / spacing).astype(int).tolist()
-        pile_up = morphology.grown(radius_mm > POCKET_MM, reach) & inner[box] & (signal[box] > PILE_UP)
+        box = bounding_box(void)
+        radius_mm[box] = ndimage.distance_transform_edt(np.pad(void[box], 1), spacing)[1:-1, 1:-1, 1:-1]
+    near = morphology.grown(radius_mm > POCKET_MM, np.ceil((POCKET_MM + RIM_MM) / spacing).astype(int).tolist())
+    # Preparation stretches bright signal. This is as it was scanned, with the darker tissue at 1.
+    scanned = 1 + (signal - DARKER_TISSUE) * ((tissue_ratio - 1) / (BRIGHTER_TISSUE - DARKER_TISSUE))
+    brightest = np.percentile(scanned[body & ~near], 99.5) if (body & ~near).any() else np.inf
+    pile_up = near & inner & (scanned > PILE_UP * brightest)
     return {"void_mm": 2 * radius_mm.max(), "pile_up_cc": pile_up.sum() * spacing.prod() / 1000}

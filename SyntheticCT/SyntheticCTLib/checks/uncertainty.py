@@ -10,8 +10,8 @@ from SyntheticCTLib.preparation import BRIGHTER_TISSUE, DARKER_TISSUE, PreparedM
 
 NOISE_HU = 12.0
 """Of a planning CT, which no method can predict."""
-SHIFT_MM = 0.5
-"""How far a border is typically out of place: half a voxel."""
+SHIFT_VOXELS = 0.5
+"""How far a border is typically out of place."""
 DENSITY_SHARE = 0.1
 """How much bone and lung differ between patients."""
 UNEXPLAINED_DARK_HU = 500.0
@@ -33,8 +33,8 @@ def general_uncertainty(hu: FloatArray, mr: PreparedMr) -> FloatArray:
     """
     spacing, variance = mr.spacing_zyx_mm, np.zeros(hu.shape, np.float32)
     for plane, values, signal, body in zip(variance, hu, mr.anatomy, mr.body, strict=True):
-        slope = ndimage.gaussian_gradient_magnitude(values, 1 / spacing[1:]) / spacing[1:].mean()
-        plane += NOISE_HU**2 + (SHIFT_MM * slope) ** 2 + body * (DENSITY_SHARE * values) ** 2
+        slope = ndimage.gaussian_gradient_magnitude(values, 1.0)
+        plane += NOISE_HU**2 + (SHIFT_VOXELS * slope) ** 2 + body * (DENSITY_SHARE * values) ** 2
         if not mr.is_cone_beam:
             smooth = ndimage.gaussian_filter(signal, 0.7 / spacing[1:])
             dark = np.clip(1 - smooth / (0.8 * DARKER_TISSUE), 0, 1) * np.clip(1 - np.abs(values) / 1500, 0, 1)

@@ -34,7 +34,7 @@ class InputCheck:
         elif self.is_compared:
             verdict = "The input resembles the training inputs in contrast and site, and shows no more sign of metal."
         else:
-            verdict = "The input was checked for metal and for not being a scan of its kind, but not for its site."
+            verdict = "The input passed the checks for metal and contrast that need no training inputs to compare with."
         reported = [finding for finding in self.findings if not finding.is_unfit]
         return [verdict, *([f"Look at the input. {_sentences(reported)}"] if reported else [])]
 

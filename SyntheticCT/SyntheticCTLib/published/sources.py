@@ -1,5 +1,6 @@
 """Where a published model's files are: in a folder, or in a repository on a model hub."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
@@ -48,6 +49,7 @@ def _on_hub(source: str) -> Files:
     """Only the files that are asked for are fetched, and huggingface_hub keeps them for the next time."""
     if not (match := _ON_HUB.fullmatch(source)) or ".." in source:
         raise InputError(f'Model "{source}" is not of the form hf:owner/name or hf:owner/name@revision.')
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import huggingface_hub
     from huggingface_hub import errors
 
