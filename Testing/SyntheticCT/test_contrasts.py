@@ -9,6 +9,7 @@ import safetensors.numpy
 from DoseReadyLib import images
 from DoseReadyLib.contrasts import DIXON, DUAL_UTE
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.files import read_image
 from DoseReadyLib.phantoms import generate
 from DoseReadyLib.provenance import with_provenance
 from SyntheticCTLib.acquisitions import contrast_names, require_true_names
@@ -134,3 +135,15 @@ def test_a_cohort_that_mixes_t1_and_t2_is_refused(tmp_path):
     touch(tmp_path, "a/mr_t1.mha", "a/ct.mha", "b/mr_t2.mha", "b/ct.mha")
     with pytest.raises(InputError, match="same contrasts"):
         read_cohort(tmp_path)
+
+
+def test_the_command_line_reads_contrasts_from_file_names_and_tissues_from_options(doseready, tmp_path):
+    options = ["--site", "head", "--contrasts", "ute1,ute2", "--patients", 1, "--spacing-mm", 4]
+    assert doseready("generate", *options, "--out", tmp_path / "cohort").code == 0
+    folder = next((tmp_path / "cohort").glob("simulated-*"))
+    echoes = [folder / "mr_ute2.mha", folder / "mr_ute1.mha"]
+    assert doseready("synthesize", *echoes, "--method", "threshold", "--out", tmp_path / "ute.mha").code == 0
+    assert images.values_of(read_image(tmp_path / "ute.mha")).max() > 700
+    segments = ["--structures", folder / "structures.dcm", "--tissue", "PTV=2500"]
+    assert doseready("synthesize", *echoes, *segments, "--out", tmp_path / "bulk.mha").code == 0
+    assert images.values_of(read_image(tmp_path / "bulk.mha")).max() == 2500
