@@ -41,6 +41,7 @@ LEVELLED = (
     "(× {bone_gain:.2f}) and lung (× {lung_gain:.2f}) were levelled to the synthetic CT. So this checks the outline "
     "and where bone, gas and lung lie, but not the general level of the synthetic CT's numbers."
 )
+LOST = "In {lost_percent:.2g}% of its soft tissue the scan is too shaded to judge by. That counts as having no data."
 
 
 def check_against_cone_beam(
@@ -77,6 +78,7 @@ def check_against_cone_beam(
         level = levelled(_like(hu, cone_beam), has_data, _guide_hu(guide, placement))
         if is_trusted := bool(curve or settings.trust_hu):
             _require_even(level.figures, cone_beam)
+        has_data &= ~level.lost
         test = _like(np.where(has_data, hu if is_trusted else level.hu, np.float32(NO_DATA_HU)), cone_beam)
     with progress.stage("", 0.35, 0.98):
         evaluation = evaluate(
@@ -94,6 +96,7 @@ def check_against_cone_beam(
     figures = {"numbers": numbers} | ({} if is_trusted else level.figures) | _depth_figures(rows)
     trusted = f"The cone-beam CT's numbers were taken as true{', through its own curve' * bool(curve)}."
     sentences = [ROLES, _depth_sentence(figures), trusted if is_trusted else LEVELLED.format(**figures)]
+    sentences += [LOST.format(**level.figures)] * bool(level.figures["lost_percent"])
     sentences += ["The registration was found by DoseReady, and is rigid."] * (align == "rigid")
     return Findings.of(evaluation, {"cone_beam": figures, "depths": rows}, sentences)
 

@@ -20,6 +20,8 @@ ROUNDS = ((20.0, np.inf), (12.0, 0.25), (8.0, 0.15), (8.0, 0.12))
 """The blur of the shading in mm, and how far a voxel may lie from the last estimate to count, as a log ratio."""
 LEAST_TISSUE_CC, LEAST_CLASS_CC = 20.0, 5.0
 BONE_HU, BONE_KNEE_HU, DARK_HU, DARK_KNEE_HU = 250.0, 100.0, -500.0, -200.0
+USABLE_SHADING, LOST_MARGIN_MM = (0.7, 1.4), 8.0
+"""Of the scan's usual brightness. Beyond these, tissue cannot be told from air or bone."""
 GAINS = (0.8, 1.7)
 """Scatter lowers contrast. What lies beyond these is not put down to the scan."""
 
@@ -27,6 +29,8 @@ GAINS = (0.8, 1.7)
 @dataclass(frozen=True, eq=False)
 class Levelled:
     hu: FloatArray
+    lost: BoolArray
+    """Where the shading is too strong to be undone."""
     figures: dict[str, float]
 
 
@@ -47,8 +51,11 @@ def levelled(cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray) -
     hu = (hu + 1000) * np.exp(-shading) - 1000
     low_hu, high_hu = 1000 * np.expm1(np.percentile(shading[soft], (1, 99)))
     figures = {"lowest_shading_hu": float(low_hu), "highest_shading_hu": float(high_hu)}
+    low, high = np.log(USABLE_SHADING) + np.median(shading[soft])
+    lost = morphology.dilated(has_data & ((shading < low) | (shading > high)), LOST_MARGIN_MM, spacing_mm)
+    figures["lost_percent"] = 100 * float(lost[soft].mean())
     # Air round the body is the same in any scan, and would hide what scatter does to lung and gas.
-    within = has_data & morphology.filled(guide_hu > DARK_HU)
+    within = has_data & ~lost & morphology.filled(guide_hu > DARK_HU)
     for name, sign, edge_hu, knee_hu in (("bone", 1, BONE_HU, BONE_KNEE_HU), ("lung", -1, DARK_HU, DARK_KNEE_HU)):
         both = within & (sign * guide_hu > sign * edge_hu) & (sign * hu > sign * knee_hu)
         gain = 1.0
@@ -57,7 +64,7 @@ def levelled(cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray) -
             gain = float(np.clip(guide / scan, *GAINS))
         hu += sign * (gain - 1) * np.maximum(sign * (hu - knee_hu), 0) * _side(hu, sign)
         figures[f"{name}_gain"] = gain
-    return Levelled(np.maximum(hu, images.AIR_HU), figures)
+    return Levelled(np.maximum(hu, images.AIR_HU), lost, figures)
 
 
 def _side(hu: FloatArray, sign: int) -> BoolArray | bool:

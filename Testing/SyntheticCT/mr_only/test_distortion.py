@@ -79,10 +79,10 @@ def test_a_field_image_is_followed_in_its_stated_direction(tmp_path, name, axes,
 
 
 def test_nifti_displacements_are_ras(tmp_path):
-    field = image_like(np.zeros_like(PLACES_MM) + np.array([4, -2, 1]), WATER)
-    field.SetMetaData("intent_code", "1006")
-    sitk.WriteImage(field, tmp_path / "f.nii")
-    assert np.fromfile(tmp_path / "f.nii", float, 1, offset=352) == -4
+    sitk.WriteImage(image_like(np.zeros_like(PLACES_MM) + np.array([-4, 2, 1]), WATER), tmp_path / "f.nii")
+    stored = np.fromfile(tmp_path / "f.nii", "<i2")
+    stored[34] = 1006  # intent_code
+    stored.tofile(tmp_path / "f.nii")
     stated = {"field_frame": "patient", "field_direction": "true-to-mr"}
     found = read_field(tmp_path / "f.nii", UndistortionSettings(field_axes="RAS", **stated))
     assert found.vectors_mm[0, 0, 0] == approx((4, -2, 1))
