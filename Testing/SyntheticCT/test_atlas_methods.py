@@ -56,8 +56,10 @@ def test_a_mirrored_and_cropped_patient_is_found_in_their_own_atlas(pairs):
     (match,) = matches_for(patient, atlases, 1, deformable=True)
     assert match.atlas is own
     assert np.linalg.det(match.warp.affine) < 0
-    hu = match.warp.pulled(own.ct, patient.shape, patient.spacing_mm)
-    assert np.abs(hu - own.ct.values[:, 12:, 4:, ::-1]).mean() < 10
+    indices = np.indices(own.mr.shape).astype(np.float32)
+    found = match.warp.pulled(Volume(indices, own.mr.spacing_mm), patient.shape, patient.spacing_mm)
+    # Moves are searched in whole voxels.
+    assert np.linalg.norm(found - indices[:, 12:, 4:, ::-1], axis=0)[patient.values[0] > 128].mean() < 0.5
 
 
 def test_registration_recovers_a_bend_of_a_centimetre_to_half_a_voxel(pairs):
