@@ -13,6 +13,7 @@ from numba import cuda
 from numba.extending import register_jitable
 
 from DoseEvaluationLib.engines.photon.kernels import Cones
+from DoseEvaluationLib.engines.photon.scratch import scratch
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.devices import CPU_OPTIONS
 
@@ -21,6 +22,7 @@ _ORDERS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _ONE, _HALF, _NEGLIGIBLE = np.float32(1), np.float32(0.5), np.float32(1e-15)
 _THREADS_PER_CONE = 256
+_PLANES_IN_CACHE = 8
 _inlined = register_jitable(forceinline=True, fastmath=True, error_model="numpy")
 
 
@@ -43,8 +45,13 @@ def add_transported(
     nearest = np.argmax(np.abs(cones.axes) + np.array([2e-6, 1e-6, 0]), axis=1)
     for axis in np.unique(nearest):
         order = _ORDERS[axis]
-        source, widths_mm = (np.ascontiguousarray(values.transpose(order)) for values in (released, cells_mm))
-        swept = dose if axis == 0 else np.zeros_like(source)
+        source, widths_mm, swept = released, cells_mm, dose
+        if axis:
+            source, widths_mm, swept = scratch("turned over", (3, *released.transpose(order).shape))
+            swept[:] = 0
+            for start in range(0, len(released), _PLANES_IN_CACHE):
+                some = slice(start, start + _PLANES_IN_CACHE)
+                source[:, some], widths_mm[:, some] = released[some].transpose(order), cells_mm[some].transpose(order)
         flat = [values.reshape(len(values), -1) for values in (source, widths_mm, swept)]
         paths = _paths(cones, nearest == axis, order, source.shape, steps_from[axis] if steps_from else None)
         # [plane's parity, exponential, cell], with a row and two cells to spare at each end.

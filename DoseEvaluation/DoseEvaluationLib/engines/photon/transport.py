@@ -19,6 +19,7 @@ from DoseEvaluationLib.engines.photon.delivery import mean_geometry
 from DoseEvaluationLib.engines.photon.head import Head
 from DoseEvaluationLib.engines.photon.kernels import DEPTHS_MM, kernels_of
 from DoseEvaluationLib.engines.photon.lattice import Lattice, lattice_through
+from DoseEvaluationLib.engines.photon.scratch import scratch
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.devices import CPU_OPTIONS, run_on_cuda
 
@@ -57,7 +58,7 @@ class Exposure:
         rays = np.array([self.carried, self.local, self.head.softness(lattice) * obliquity], np.float32)
         electrons = np.exp(-np.minimum(DEPTHS_MM / model.electron_range_mm, 30))
         curves = (kernels.kerma, electrons) if self.is_fine else (kernels.scerma, kernels.kerma)
-        released, dose = np.empty_like(cells_mm), np.empty_like(cells_mm)
+        (released, turning), dose = scratch("released", (2, *cells_mm.shape)), np.empty_like(cells_mm)
         flat = [values.reshape(len(values), -1) for values in (released, dose, cells_mm, rays)]
         arguments = (*flat, np.array(curves, np.float32), np.zeros(obliquity.size, np.float32))
         if device == "cuda":
@@ -65,7 +66,7 @@ class Exposure:
         else:
             _release_on_cpu(*arguments)
         if self.is_fine:
-            turning = np.zeros_like(released)
+            turning[:] = 0
             add_transported(dose, released, cells_mm, kernels.straight, device)
             add_transported(turning, released, cells_mm, kernels.turning, device)
             add_transported(dose, turning, cells_mm, kernels.turned, device)

@@ -1,0 +1,18 @@
+"""Arrays that a thread uses again at each step of an arc. Fresh memory costs more to map than to fill."""
+
+import math
+import threading
+
+import numpy as np
+
+from DoseReadyLib.arrays import FloatArray
+
+_kept = threading.local()
+
+
+def scratch(name: str, shape: tuple[int, ...]) -> FloatArray:
+    """Not cleared, and valid until this thread next asks for `name`."""
+    size, kept = math.prod(shape), vars(_kept)
+    if len(kept.get(name, ())) < size:
+        kept[name] = np.empty(size, np.float32)
+    return kept[name][:size].reshape(shape)
