@@ -12,6 +12,7 @@ from DoseEvaluationLib.engines.photon.engine import photon_notes
 from DoseEvaluationLib.engines.photon.generic import GENERIC
 from DoseEvaluationLib.engines.photon.machine import Calibration, LeafModel, PhotonMachine, WedgeModel
 from DoseEvaluationLib.engines.photon.machine_file import read_machine, write_machine
+from DoseEvaluationLib.engines.photon.wedges import ramp_of
 from DoseEvaluationLib.photon_plan import PhotonPlan, Wedge
 from DoseReadyLib.errors import InputError
 from Testing.DoseEvaluation.photons.beams import SIX_MV, dose_at, dose_on, field, leaves, water
@@ -102,6 +103,16 @@ def test_an_enhanced_dynamic_wedge_has_varians_usual_factor(angle_deg, half_mm, 
     tank, plain = water(), field((-half_mm, half_mm), (-half_mm, half_mm))
     wedged = dataclasses.replace(plain, wedge=Wedge("DYNAMIC", angle_deg, 180.0, (True, True), f"EDW{angle_deg}OUT"))
     assert dose_at((0, 100, 0), tank, wedged) / dose_at((0, 100, 0), tank, plain) == pytest.approx(usual, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("energy_mv", "golden"), [(6, (0.2574, 0.4305, 1.1452, 1.8314)), (10, (0.3117, 0.4865, 1.1280, 1.6840))]
+)
+def test_a_60_degree_sweep_follows_varians_golden_table(energy_mv, golden):
+    wedge = Wedge("DYNAMIC", 60.0, 0.0, (True, True), "EDW60IN")
+    ramp, _ = ramp_of(field(y_mm=(-200, 55)), wedge, GENERIC.model_for(energy_mv, False), "")
+    passed = ramp.passed(np.array([-150, -100, 0, 50, 55]), np.zeros(5))
+    assert passed == pytest.approx([*np.divide(golden, golden[-1]), 1], rel=0.015)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ _WIDEST_SOFTENING_DEG = 14.0
 
 @dataclass(frozen=True)
 class Ramp:
-    """A wedge: it passes min(floor + on_axis × exp(gradient × position), 1), along a unit (x, y) vector."""
+    """A wedge: it passes floor + on_axis × exp(gradient × position), from 0 to 1, along a unit (x, y) vector."""
 
     towards: tuple[float, float]
     on_axis: float
@@ -28,7 +28,7 @@ class Ramp:
 
     def passed(self, y_mm: FloatArray, x_mm: FloatArray) -> FloatArray:
         along_mm = self.towards[0] * x_mm + self.towards[1] * y_mm
-        return np.minimum(self.floor + self.on_axis * np.exp(self.gradient_per_mm * along_mm), 1)
+        return np.clip(self.floor + self.on_axis * np.exp(self.gradient_per_mm * along_mm), 0, 1)
 
 
 @dataclass(frozen=True, eq=False)
