@@ -14,7 +14,7 @@ from DoseReadyLib.dicom.datasets import numbers
 from DoseReadyLib.errors import InputError
 
 MOTORIZED_WEDGE_DEG = 60.0
-_FFF_BY_NAME = "The plan states no fluence mode. Beams on a machine with FFF in its name are taken as unflattened."
+FASTEST_FLATTENED_MU_PER_MIN, FASTEST_SRS_MU_PER_MIN = 700.0, 1000.0
 
 
 def read_photon_beam(delivery: Delivery, source: str) -> tuple[PhotonBeam, list[str]]:
@@ -38,9 +38,7 @@ def read_photon_beam(delivery: Delivery, source: str) -> tuple[PhotonBeam, list[
     jaws_move = any(jaws is not None and np.ptp(jaws, axis=0).any() for jaws in (jaws_x_mm, jaws_y_mm))
     if wedge and wedge.kind == "DYNAMIC" and jaws_move:
         refuse_unmodelled(subject, ["a dynamic wedge together with moving jaws"])
-    modes = beam.get("PrimaryFluenceModeSequence")
-    # Pinnacle and others keep the unflattened beam as a machine of its own, and write no mode.
-    is_named_unflattened = not modes and "FFF" in str(beam.get("TreatmentMachineName") or "").upper()
+    is_unflattened, notes = _filter(beam)
     photon_beam = PhotonBeam(
         name,
         float(energy_mv[0]),
@@ -49,12 +47,30 @@ def read_photon_beam(delivery: Delivery, source: str) -> tuple[PhotonBeam, list[
         jaws_x_mm,
         jaws_y_mm,
         layers,
-        is_unflattened=modes[0].FluenceMode != "STANDARD" if modes else is_named_unflattened,
+        is_unflattened=is_unflattened,
         patient_position=delivery.set_up.PatientPosition,
         wedge=wedge,
         bolus_roi_numbers=tuple(int(bolus.ReferencedROINumber) for bolus in boluses),
     )
-    return photon_beam, [_FFF_BY_NAME] * is_named_unflattened
+    return photon_beam, notes
+
+
+def _filter(beam: Dataset) -> tuple[bool, list[str]]:
+    """Whether the beam is unflattened, and a note if that is in doubt.
+
+    FFF in a machine's name does not settle it, since such a machine often has flattened beams too.
+    """
+    if modes := beam.get("PrimaryFluenceModeSequence"):
+        return modes[0].FluenceMode != "STANDARD", []
+    rate = max((value for point in beam.ControlPointSequence for value in numbers(point, "DoseRateSet")), default=0)
+    if "FFF" in str(beam.get("TreatmentMachineName") or "").upper():
+        is_unflattened = not 0 < rate <= FASTEST_FLATTENED_MU_PER_MIN
+    elif not (is_unflattened := rate > FASTEST_SRS_MU_PER_MIN):
+        return False, []
+    which = f"Beams of {rate:g} MU/min" if rate else "Beams on a machine with FFF in its name"
+    return bool(is_unflattened), [
+        f"The plan states no fluence mode. {which} are taken as {'un' * bool(is_unflattened)}flattened."
+    ]
 
 
 def _wedge(beam: Dataset, weights: FloatArray, subject: str) -> Wedge | None:

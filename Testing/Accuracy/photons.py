@@ -32,7 +32,7 @@ STUDIES = {
 # The plan, whether it belongs to the published thorax contours, and the vendor's dose.
 VENDORS = {
     "Monaco, lung VMAT": ("monaco-lung-vmat/*VMAT.dcm", True, "monaco-lung-vmat/*Dose.dcm"),
-    "Pinnacle, lung VMAT, 6 MV FFF": ("pinnacle-lung-vmat/RTPLAN*", True, "pinnacle-lung-vmat/RTDOSE*"),
+    "Pinnacle, lung VMAT": ("pinnacle-lung-vmat/RTPLAN*", True, "pinnacle-lung-vmat/RTDOSE*"),
     "Eclipse, lung IMRT, 10 MV FFF": ("eclipse-lung/IMRT*", True, None),
     "Eclipse, lung VMAT, two isocentres": ("eclipse-lung/RP*", True, None),
     "Halcyon, two layers of leaves": ("halcyon/RP*", True, None),
@@ -72,8 +72,9 @@ def measure(work):
             "Other vendors' plans (PyPlanScoring, PyMedPhys, pydicom, TOPAS), with 2.5 mm cells: on the thorax's "
             "contours where they belong to them, else in a 240 mm cube of water round the first isocentre.",
             markdown_table(["plan", "result"], rows("vendor", _vendor, VENDORS)),
-            "The Pinnacle plan is for an Elekta FFF beam, which is harder than the generic one. That accounts for some "
-            "5% of its factor; the rest would follow from a calibration at depth, which a plan does not state.",
+            "The Pinnacle plan states no fluence mode, and has FFF in its machine's name. Its dose is that of a "
+            "flattened beam, and the reader's [rule for the filter](photon-plans.md#what-is-read) was written with it "
+            "in view.",
         ]
     )
 

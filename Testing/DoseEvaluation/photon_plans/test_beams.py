@@ -63,6 +63,26 @@ def test_a_written_plan_is_valid_dicom(tmp_path, program, structure_set_uid):
     assert dataclasses.astuple(read_plan(file).beams[1].wedge) == dataclasses.astuple(wedged.wedge)
 
 
+@pytest.mark.parametrize(
+    ("machine", "mu_per_min", "is_unflattened", "notes"),
+    [
+        ("Linac", 600, False, 0),
+        ("Linac", 1400, True, 1),
+        ("V FFF", 520, False, 1),
+        ("V FFF", 800, True, 1),
+        ("V FFF", None, True, 1),
+    ],
+)
+def test_without_a_fluence_mode_the_dose_rate_tells_the_filter(tmp_path, machine, mu_per_min, is_unflattened, notes):
+    dataset = dataset_of(tmp_path, beam())
+    written = dataset.BeamSequence[0]
+    del written.PrimaryFluenceModeSequence
+    written.TreatmentMachineName, written.ControlPointSequence[0].DoseRateSet = machine, mu_per_min
+    plan = read_plan(saved(dataset))
+    assert plan.beams[0].is_unflattened is is_unflattened
+    assert sum("no fluence mode" in note for note in plan.provenance.notes) == notes
+
+
 def turning(tmp_path, part, angles_deg, directions):
     dataset = dataset_of(tmp_path, beam(np.linspace(0, 1, len(angles_deg))))
     dataset.BeamSequence[0].BeamType = "DYNAMIC"

@@ -137,7 +137,7 @@ def test_other_kinds_of_machine_are_refused_by_name(real_data, folder, named):
         ("iplan-mlcy", 5 * (389 + 428 + 453), [60, -120, -120], [("y", 26)], False),
         ("monaco-lung-vmat", 3 * 600.262, [180], [("x", 80)], False),
         ("monaco-three-fraction-groups", 13 * 250 + 12 * 240 + 25 * 230, [0] * 6, [("x", 80)], False),
-        ("pinnacle-lung-vmat", 10 * 2 * 532.8, [359.9] * 2, [("x", 80)], True),
+        ("pinnacle-lung-vmat", 10 * 2 * 532.8, [359.9] * 2, [("x", 80)], False),
         ("eclipse-phantom-plans/VMAT_PLAN_WITH_SETUP_FIELDS.dcm", 2 * 503.577, [358, -358], [("x", 60)], False),
     ],
 )
