@@ -30,5 +30,18 @@ def no_data(ct: sitk.Image) -> BoolArray:
 
 def cut_surface(ct: sitk.Image, body: BoolArray) -> BoolArray:
     """The voxels without data next to the body; two deep, as interpolation blurs the first."""
-    missing = no_data(ct) & ~body
+    missing = (no_data(ct) | _beyond_scan_circle(ct)) & ~body
     return missing & grown(body, (2, 2, 2)) if missing.any() else missing
+
+
+def _beyond_scan_circle(ct: sitk.Image) -> BoolArray:
+    """[y, x]. Many scanners pad the corners of their slices with plain air, which unlike real air has no noise."""
+    hu = sitk.GetArrayViewFromImage(ct)[ct.GetSize()[2] // 2]
+    size = len(hu)
+    if hu.shape == (size, size):
+        beyond_rim = np.hypot(*(np.indices(hu.shape) - (size - 1) / 2)) - size / 2
+        corners, air = hu[beyond_rim > 2], hu[(beyond_rim < -2) & (hu < AIR_BELOW_HU)]
+        is_padded = corners.size and air.size and corners.min() == corners.max() < AIR_BELOW_HU
+        if is_padded and np.mean(air != corners[0]) >= LEAST_AIR_SHARE:
+            return beyond_rim > -1
+    return np.zeros(hu.shape, bool)

@@ -11,7 +11,7 @@ from DoseEvaluationLib.engines.contour_medium import medium_from_structures
 from DoseEvaluationLib.engines.medium import Medium, medium_of
 from DoseEvaluationLib.external import external_body
 from DoseEvaluationLib.plans import Plan
-from DoseEvaluationLib.recalculation import calculate, dose_grid
+from DoseEvaluationLib.recalculation import calculate, dose_grid, with_entry_checked
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
@@ -52,13 +52,14 @@ def dose_of(
     with progress.stage("Preparing the patient", 0.0, 0.2):
         medium, notes = _medium(plan, ct, structures, settings)
     with progress.stage("", 0.2, 1.0):
-        result = calculate(plan, medium, settings, dose_grid(medium.grid, settings))
+        result = calculate(plan, medium, settings, dose_grid(medium.grid, settings, plan))
     densities = {
         one.name: one.material.values | {"origin": one.origin, "taken_as": one.taken_as}
         for one in medium.assignments
         if one.material
     }
-    dose = with_provenance(result.dose, notes=provenance_of(result.dose).notes + notes)
+    dose = with_entry_checked(result.dose, plan, medium)
+    dose = with_provenance(dose, notes=provenance_of(dose).notes + notes)
     return RecalculatedPlan(plan, dose, result.record, densities)
 
 

@@ -21,7 +21,9 @@ from DoseEvaluationLib.engines.proton_machine import ProtonMachine
 from DoseEvaluationLib.engines.traced_beam import BEYOND_SKIN_MM
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.meterset import in_protons
+from DoseEvaluationLib.peak_resolution import resolving_spacing_mm
 from DoseEvaluationLib.photon_plan import PhotonPlan
+from DoseEvaluationLib.photon_rays import cut_notes
 from DoseEvaluationLib.plans import Plan
 from DoseReadyLib import morphology, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
@@ -33,6 +35,7 @@ from DoseReadyLib.structures import StructureSet
 from DoseReadyLib.threads import one_blas_thread
 
 MOST_DOSE_VOXELS = 250_000_000
+MOST_REFINED_VOXELS = 40_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +55,18 @@ class _EngineResult:
     halves_gy: tuple[FloatArray, ...] = ()
 
 
-def dose_grid(ct: sitk.Image, settings: DoseSettings) -> sitk.Image:
-    """An empty grid that covers the CT, along its axes."""
-    voxels = np.prod(np.multiply(ct.GetSize(), ct.GetSpacing()) / settings.dose_spacing_mm)
+def dose_grid(ct: sitk.Image, settings: DoseSettings, plan: Plan | None = None) -> sitk.Image:
+    """An empty grid that covers the CT, along its axes. It is finer where the plan's Bragg peaks need that."""
+    volume_mm3 = math.prod(ct.GetSize()) * math.prod(ct.GetSpacing())
+    voxels = volume_mm3 / settings.dose_spacing_mm**3
     if voxels > MOST_DOSE_VOXELS:
         raise InputError(
             f"A {settings.dose_spacing_mm:g} mm dose grid over the {named(ct, 'CT')} has {voxels / 1e6:.0f} million "
             f"voxels; the limit is {MOST_DOSE_VOXELS / 1e6:.0f} million. Choose a larger dose spacing, or crop the CT."
         )
+    if isinstance(plan, IonPlan):
+        finest_mm = (volume_mm3 / MOST_REFINED_VOXELS) ** (1 / 3)
+        return grid_with_spacing(ct, resolving_spacing_mm(plan, settings, finest_mm))
     return grid_with_spacing(ct, settings.dose_spacing_mm)
 
 
@@ -73,11 +80,18 @@ def recalculate(
 ) -> sitk.Image:
     """The dose of `calculate`, on `grid` (by default `dose_grid`)."""
     require_same_frame(plan.provenance, "plan", provenance_of(ct), "CT")
-    grid = dose_grid(ct, settings) if grid is None else grid
+    grid = dose_grid(ct, settings, plan) if grid is None else grid
     with progress.stage("Preparing the CT", 0.0, 0.2):
         medium = medium_of(ct, body, settings, structures=structures)
     with progress.stage("", 0.2, 1.0):
-        return calculate(plan, medium, settings, grid).dose
+        return with_entry_checked(calculate(plan, medium, settings, grid).dose, plan, medium)
+
+
+def with_entry_checked(dose: sitk.Image, plan: Plan, medium: Medium) -> sitk.Image:
+    """For a dose that stands alone: an evaluation has a check of its own, and the proton engines refuse such a beam."""
+    if isinstance(plan, IonPlan):
+        return dose
+    return with_provenance(dose, notes=provenance_of(dose).notes + cut_notes(plan, medium, dose))
 
 
 @one_blas_thread()

@@ -33,8 +33,9 @@ def measure(work):
 
 def _ours(gantry_deg):
     from DoseEvaluationLib.dose_settings import DoseSettings
+    from DoseEvaluationLib.engines.medium import medium_of
     from DoseEvaluationLib.photon_plan import ControlPoints, LeafLayer, PhotonBeam, PhotonPlan
-    from DoseEvaluationLib.recalculation import recalculate
+    from DoseEvaluationLib.recalculation import calculate, dose_grid
     from Testing.DoseEvaluation.protons.phantoms import grid, painted
 
     count, half_mm = len(gantry_deg), np.full(3, VOXELS * SPACING_MM / 2)
@@ -46,7 +47,8 @@ def _ours(gantry_deg):
     jaws_mm = np.tile([-FIELD_MM / 2, FIELD_MM / 2], (count, 1))
     plan = PhotonPlan((PhotonBeam("Arc", 10.0, 300.0, points, jaws_mm, jaws_mm, (layer,)),))
     ct, body = painted(box, lambda x, y, z: 0), painted(box, lambda x, y, z: 1)
-    return recalculate(plan, ct, DoseSettings(dose_spacing_mm=SPACING_MM, dose_device="cpu"), body)
+    settings = DoseSettings(dose_spacing_mm=SPACING_MM, dose_device="cpu")
+    return calculate(plan, medium_of(ct, body, settings), settings, dose_grid(ct, settings)).dose
 
 
 def _theirs(gantry_deg):
