@@ -10,6 +10,8 @@ from DoseEvaluationLib.dose_checks import comparable_doses
 from DoseEvaluationLib.dose_record import DoseRecord
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.medium import Medium, medium_of
+from DoseEvaluationLib.engines.overrides import assignments_of
+from DoseEvaluationLib.external import external_body
 from DoseEvaluationLib.filled_path import filled_percent
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.meterset import scaled_beams
@@ -19,12 +21,12 @@ from DoseEvaluationLib.plans import Plan
 from DoseEvaluationLib.proton_range import compare_media
 from DoseEvaluationLib.range_comparison import RangeComparison
 from DoseEvaluationLib.recalculation import calculate, dose_grid
-from DoseEvaluationLib.shared_anatomy import SharedAnatomy
+from DoseEvaluationLib.shared_anatomy import NOTED_COVERAGE, SharedAnatomy
 from DoseEvaluationLib.unprobed_bone import BONE_UNSEEN, lacking_bone, missing_bone
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import BoolArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import voxel_volume_cc
+from DoseReadyLib.images import image_like, voxel_volume_cc
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.structures import Structure, StructureSet
 
@@ -32,6 +34,10 @@ NO_BONE = "The reference CT shows no bone thick enough to matter that a beam cou
 PHOTONS_ONLY = (
     "Photon dose changes little with CT numbers, so this verdict says nothing about protons, nor about using the test "
     "CT's bone to set the patient up."
+)
+AS_PLANNED = (
+    "The planning system's dose is compared with a dose of its own, on the whole reference CT with its couch and "
+    "fixation structures. The verdict's two doses lack a part of that."
 )
 
 
@@ -72,7 +78,7 @@ def calculated_doses(
         test = medium_of(anatomy.test, anatomy.test_body, settings, "test CT", structures)
         # Bone that was copied from the reference would agree with it, whatever the test CT is like.
         reference = replace(whole, bone=whole.bone & ~anatomy.borrowed)
-    grid = dose_grid(anatomy.reference, settings)
+    grid = dose_grid(anatomy.reference, settings, plan)
     with progress.stage("Dose on the reference CT", 0.06, 0.45):
         first = calculate(plan, reference, settings, grid)
     with progress.stage("Dose on the test CT", 0.45, 0.85):
@@ -105,6 +111,22 @@ def calculated_doses(
             beams, seen, _ = with_bolus(scaled_beams(plan, settings), reference, plan.named)
             pair = replace(pair, filled_percents=tuple((b.name, filled_percent(b, seen, untested)) for b in beams))
         return _with_probe(pair, plan, whole, reference, test, anatomy.borrowed) if with_bone_probe else pair
+
+
+def dose_as_planned(
+    plan: Plan, ct: sitk.Image, anatomy: SharedAnatomy, structures: StructureSet, settings: DoseSettings, pair: DosePair
+) -> tuple[sitk.Image, sitk.Image, tuple[str, ...]]:
+    """Our dose, its body and notes, for the comparison with the planning system, which saw the whole reference CT.
+
+    The verdict's dose serves unless that CT was cut to the test CT, or lost equipment that keeps the CT's values.
+    """
+    lost_equipment = any(one.material is None for one in assignments_of(structures, settings.overrides))
+    was_cut = anatomy.covered_fraction < NOTED_COVERAGE and not (anatomy.filled & anatomy.unseen).any()
+    if not (lost_equipment or was_cut):
+        return pair.reference, anatomy.reference_body, ()
+    medium = medium_of(ct, external_body(structures, ct), settings, "reference CT", structures)
+    dose = calculate(plan, medium, settings, dose_grid(ct, settings, plan), like=pair.record).dose
+    return dose, image_like(medium.body, ct), (AS_PLANNED,)
 
 
 def ready_doses(reference: sitk.Image, test: sitk.Image, physical_dose_rbe: float | None) -> DosePair:

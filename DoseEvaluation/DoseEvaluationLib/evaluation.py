@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib import verdict
 from DoseEvaluationLib.ct_scale import scaled_alike
 from DoseEvaluationLib.dose_comparison import compare_doses
-from DoseEvaluationLib.dose_pair import calculated_doses, ready_doses
+from DoseEvaluationLib.dose_pair import calculated_doses, dose_as_planned, ready_doses
 from DoseEvaluationLib.engines.calibration import Calibration
 from DoseEvaluationLib.evaluation_bands import bands_on_both
 from DoseEvaluationLib.evaluation_inputs import STRUCTURES, TEST_DOSE, Inputs
@@ -122,7 +122,14 @@ def evaluate(
             noise = noise_floor(pair.halves, percent, pair.reference, dose, structures, settings, name)
     with progress.stage("Comparing with the planning system", 0.96, 1.0):
         if planned_dose is not None:
-            reproduction = reproduce(planned_dose, pair.reference, structures, anatomy.reference_body)
+            assert plan
+            with progress.stage("", 0.0, 0.5):
+                ours, body, remarks = dose_as_planned(
+                    plan, cts.reference, anatomy, structures, settings.plan.dose, pair
+                )
+            with progress.stage("", 0.5, 1.0):
+                reproduction = reproduce(planned_dose, ours, structures, body)
+            reproduction = replace(reproduction, notes=reproduction.notes + remarks)
 
     inputs = given.records(settings)
     checks = verdict.all_checks(pair, dose, target, target_in_cts, noise, settings.tolerances)

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from DoseEvaluationLib.cross_check import CrossCheck
+from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.photon_plan import ControlPoints, PhotonBeam, PhotonPlan
-from DoseEvaluationLib.report import write_evaluation
+from DoseEvaluationLib.recalculation import recalculate
+from DoseEvaluationLib.report import add_cross_check, write_evaluation
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import image_like, values_of
@@ -145,6 +148,28 @@ def test_the_report_gives_the_factor_to_the_planning_systems_dose(unchanged, tmp
     assert all(words in top for words in ("output factor of 1.080", "over 5% from 1", "generic machine", "6 MV"))
     rows = list(csv.DictReader((tmp_path / "out/robustness.csv").read_text("utf-8-sig").splitlines()))
     assert float(rows[0]["lowest_gy"]) < float(rows[0]["nominal_gy"]) < float(rows[0]["highest_gy"])
+
+
+def test_a_couch_that_keeps_its_ct_values_is_in_the_comparison_with_the_planning_system(unchanged):
+    on_couch = on_grid(np.where((Y_MM > -76) & (Y_MM < -72), 1000, water_hu()))
+    couch = slab("Couch", -76, -72, kind="SUPPORT")
+    theirs = recalculate(photons(0), on_couch, DoseSettings(dose_spacing_mm=4), structures=StructureSet((couch,)))
+    # Some 6 mm of water take 2% from a 6 MV beam.
+    assert theirs[20, 20, 15] / unchanged.reference_dose[20, 20, 15] == approx(0.98, abs=0.007)
+    found = judged(photons(0), WATER, couch, reference=on_couch, planned_dose=theirs).reproduction
+    assert (found.output_factor, found.gammas[1].pass_percent) == (approx(1, abs=0.001), 100)
+
+
+def test_a_stored_result_from_before_photon_plans_takes_a_cross_check(tmp_path):
+    report = write_evaluation(judged(PROTONS, WATER), tmp_path / "out")
+    stored = json.loads((file := report.with_name("results.json")).read_text("utf-8"))
+    later = ("radiation", "calculation", "noise_floor", "planning_system", "robustness", "photon_paths")
+    for part in (stored, stored["plan"], *stored["plan"]["beams"], *stored["range"]["beams"]):
+        for key in (*later, "has_range_shifter", "bragg_peaks", "r90_mm", "margin_mm"):
+            part.pop(key, None)
+    file.write_text(json.dumps(stored), "utf-8")
+    add_cross_check(report.parent, CrossCheck("Peer", gamma_pass_percent=90.0))
+    assert all(words in Page(report).text for words in ("Peer disagrees", "scanned protons from gantry 0°"))
 
 
 def test_a_planning_systems_dose_needs_its_own_plan():

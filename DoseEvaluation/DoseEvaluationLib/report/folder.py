@@ -79,4 +79,15 @@ def add_cross_check(folder: Path, cross_check: CrossCheck) -> dict[str, Any]:
 
 def _write_results_and_page(results: dict[str, Any], figures: Path, folder: Path) -> None:
     (folder / RESULTS).write_text(json.dumps(results, indent=2, allow_nan=False), encoding="utf-8")
-    (folder / REPORT).write_text(render_page(results, figures), encoding="utf-8")
+    (folder / REPORT).write_text(render_page(_with_later_entries(results), figures), encoding="utf-8")
+
+
+def _with_later_entries(results: dict[str, Any]) -> dict[str, Any]:
+    """A folder from before photon plans lacks these. None stands for "not recorded"."""
+    page = dict.fromkeys(("calculation", "noise_floor", "planning_system", "robustness")) | results
+    if plan := results["plan"]:
+        beams = [{"has_range_shifter": None} | beam for beam in plan["beams"]]
+        page["plan"] = {"radiation": "proton"} | plan | {"beams": beams}
+    if ranges := results["range"]:
+        page["range"] = ranges | {"beams": [{"bragg_peaks": None} | beam for beam in ranges["beams"]]}
+    return page
