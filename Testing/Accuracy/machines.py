@@ -99,4 +99,6 @@ Depth doses are normalised at 100 mm and profiles on the axis, so output factors
 
 The Elekta scans (50 and 100 mm fields) are from PyMedPhys and the 10 MV depth doses (50 and 100 mm) from PyDoseRT. The
 PHITS set (50, 100 and 300 mm) is validation data for that Monte Carlo code, under the MIT licence.
+The generic 6 MV beam's depth doses at 100 and 200 mm were chosen with those of the Elekta 100 mm field in view. No row
+holds that curve out, but the generic machine's column is not independent of that linac.
 """
