@@ -9,7 +9,12 @@ from DoseReadyLib.settings import Settings, setting
 class DoseSettings(Settings):
     """`calibration` is a file path, which a report must not show; the dose's notes say which curve was used."""
 
-    dose_spacing_mm: float = setting(2.0, "Size of a dose voxel, in mm.", minimum=1.0, maximum=5.0)
+    dose_spacing_mm: float = setting(
+        2.0,
+        "Size of a dose voxel, in mm. From 2 mm down, a proton plan gets a finer one if its range needs that.",
+        minimum=1.0,
+        maximum=5.0,
+    )
     calibration: str = setting(
         "", "CSV table of HU and stopping power or density, as its headings say. Without one, a generic curve is used."
     )

@@ -103,7 +103,7 @@ def dvh_bands(
     goals = goals_of(wanted)
     target = _target_name(structures, settings.target, plan, any(not goal.structure for goal in goals))
     body = external_body(structures, ct) if body is None else body
-    medium, grid = medium_of(ct, body, settings.dose, structures=structures), dose_grid(ct, settings.dose)
+    medium, grid = medium_of(ct, body, settings.dose, structures=structures), dose_grid(ct, settings.dose, plan)
     scenarios, record, rows, results = (NOMINAL, *errors), None, [], []
     for scenario in progress.each(scenarios, "Recalculating under errors"):
         scaled = medium.scaled(1 + scenario.density_percent / 100) if scenario.density_percent else medium

@@ -54,10 +54,10 @@ class Rounds:
     def run(self, corrections: int) -> tuple[Plan, sitk.Image]:
         """The plan and its recalculated dose, after at least so many corrections; more if they can meet a goal."""
         solver, medium = Solver(self.objective, self.settings.prescribed_to), self.volume.medium
-        grid = dose_grid(medium.grid, self.settings.dose)
-        box = bounding_box(resample_mask(image_like(medium.body, medium.grid), grid), BEYOND_BODY_VOXELS)[::-1]
         with progress.stage("Optimising", 0.0, 0.3):
             solver.solve(FIRST_EVALUATIONS)
+        grid = dose_grid(medium.grid, self.settings.dose, self._plan(solver, self.objective.fields))
+        box = bounding_box(resample_mask(image_like(medium.body, medium.grid), grid), BEYOND_BODY_VOXELS)[::-1]
         with progress.stage("Correcting with the full engine", 0.3, 0.45):
             change = self._correct_each_group(solver, grid[box])
         for _ in range(MOST_REPEATS):

@@ -79,7 +79,7 @@ def trial_for(patient: Reference, radiation: str, settings: ValidationSettings) 
         target = target or choose_target(ct, body)
         plan = quick_plan(ct, target, PlanSettings(modality=radiation, beams=1, dose=settings.dose), body)
     medium = medium_of(ct, body, settings.dose, "aligned CT")
-    dose = calculate(plan, medium, settings.dose, dose_grid(ct, settings.dose))
+    dose = calculate(plan, medium, settings.dose, dose_grid(ct, settings.dose, plan))
     return Trial(plan, target or high_dose_target(dose.dose, body).structure, ct, medium, dose, settings.dose)
 
 

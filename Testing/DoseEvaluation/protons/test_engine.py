@@ -6,12 +6,13 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.engines import proton_physics
 from DoseEvaluationLib.engines.bragg_curve import bragg_curve
 from DoseEvaluationLib.engines.fan import fan_through
 from DoseEvaluationLib.engines.pencil_beam import PencilBeam, SpotFluence
 from DoseEvaluationLib.engines.proton_machine import GENERIC
 from DoseEvaluationLib.ion_plan import Layer, RangeShifter
-from DoseEvaluationLib.recalculation import recalculate
+from DoseEvaluationLib.recalculation import dose_grid, recalculate
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import corners_mm, resample, values_of
@@ -39,11 +40,39 @@ def test_r80_of_the_3d_dose_in_water_is_the_nist_range(mev):
     assert found_mm == pytest.approx(PSTAR_RANGE_MM[mev], abs=0.5)
 
 
+@pytest.mark.parametrize("mev", [70, 100])
+@pytest.mark.parametrize("surface_mm", [0, 0.5, 1, 1.5])
+def test_the_default_grid_shows_the_nist_range_of_a_sharp_peak_wherever_its_voxels_lie(mev, surface_mm):
+    ct, body = tank(90, 30, surface_mm=surface_mm, spacing_mm=(4, 0.5, 4))
+    dose = recalculate(field(mev, 0), ct, DoseSettings(), body)
+    found_mm = fall_off_mm(phantoms.axes_mm(dose)[1].ravel(), values_of(dose).sum(axis=(0, 2))) - surface_mm
+    assert found_mm == pytest.approx(PSTAR_RANGE_MM[mev], abs=0.5)
+
+
+def test_only_a_sharp_distal_edge_costs_a_finer_grid():
+    small, whole_body = tank()[0], phantoms.grid((0, 0, 0), (600, 600, 1000), 20)
+    beam = field(70).beams[0]
+    layers = tuple(dataclasses.replace(beam.layers[0], energy_mev=mev) for mev in range(70, 100, 2))
+    sloping = dataclasses.replace(field(70), beams=(dataclasses.replace(beam, layers=layers),))
+    assert dose_grid(small, SETTINGS, field(70)).GetSpacing()[0] < 2
+    for ct, plan in [(small, field(150)), (small, sloping), (whole_body, field(70))]:
+        assert dose_grid(ct, SETTINGS, plan).GetSpacing() == (2, 2, 2)
+    assert dose_grid(small, DoseSettings(dose_spacing_mm=3), field(70)).GetSpacing() == (3, 3, 3)
+
+
 @pytest.mark.parametrize(("mev", "width_mm", "spot_mm"), [(70, 1.7, 7.0), (230, 8.5, 2.7)])
 def test_peak_width_and_spot_size_are_those_of_the_published_machine(mev, width_mm, spot_mm):
     curve = bragg_curve(GENERIC.source(mev))
     assert phantoms.peak_width_mm(curve.depths_mm, curve.total_mev_per_mm) == pytest.approx(width_mm, abs=0.05)
     assert sigma_mm(*profile(field(mev, 0), *tank(20), 1)) == pytest.approx(spot_mm, abs=0.15)
+
+
+def test_oxygen_has_the_cross_sections_of_icru_63():
+    mev, nuclei_per_barn_mm = np.array([20.0, 50, 70, 100, 200]), 0.003343
+    inelastic_barn = proton_physics.nonelastic_per_mm(mev) / nuclei_per_barn_mm
+    elastic_barn = proton_physics.oxygen_elastic_per_mm(mev[2:]) / nuclei_per_barn_mm
+    assert inelastic_barn == pytest.approx([0.535, 0.401, 0.333, 0.297, 0.295], rel=0.025)
+    assert elastic_barn == pytest.approx([0.453, 0.241, 0.0755], rel=0.06)
 
 
 def test_entrance_dose_is_fluence_times_stopping_power_times_rbe_for_every_fraction():
