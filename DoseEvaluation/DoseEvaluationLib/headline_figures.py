@@ -23,6 +23,8 @@ def headline_figures(results: Mapping[str, Any]) -> dict[str, float]:
         figures[f"Gamma {gamma['dose_percent']:g}%/{gamma['distance_mm']:g} mm (%)"] = gamma["pass_percent"]
     shifts_mm = [check["value"] for check in results["checks"] if check["key"] == "range"]
     figures[RANGE] = max((shift for shift in shifts_mm if shift is not None), default=None)
+    if ranges := results.get("range"):
+        figures |= _range_figures(ranges["beams"])
     if paths := results.get("photon_paths"):
         figures["Water depth change (mm)"] = paths["water_depth_change_mm"]
     if floor := results.get("noise_floor"):
@@ -31,6 +33,18 @@ def headline_figures(results: Mapping[str, Any]) -> dict[str, float]:
         figures[REPRODUCED] = reproduced["gamma"][0]["pass_percent"]
         figures["Planning system, output factor"] = reproduced["output_factor"]
     return {name: float(value) for name, value in figures.items() if value is not None}
+
+
+def _range_figures(beams: list[dict[str, Any]]) -> dict[str, float | None]:
+    """Each is the median of the beam in which it is largest, with its sign."""
+    medians_mm = {
+        "Median R90 shift (mm)": [beam.get("r90_median_shift_mm") for beam in beams],
+        "Median Bragg-peak shift (mm)": [(beam.get("bragg_peaks") or {}).get("median_shift_mm") for beam in beams],
+        "Median water-thickness change (mm)": [beam.get("water_median_difference_mm") for beam in beams],
+    }
+    return {
+        name: max((mm for mm in found if mm is not None), key=abs, default=None) for name, found in medians_mm.items()
+    }
 
 
 def decimals_of(name: str) -> int:

@@ -7,11 +7,12 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.calibration import GENERIC
+from DoseEvaluationLib.headline_figures import headline_figures
 from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.proton_range import compare_ranges
 from DoseReadyLib.images import image_like, values_of
 from DoseReadyLib.structures import Structure
-from Testing.DoseEvaluation.protons.phantoms import BONE_HU, field, painted, tank
+from Testing.DoseEvaluation.protons.phantoms import BONE_HU, BONE_STOPPING_POWER, field, painted, tank
 
 PSTAR_100_MEV_MM = 77.18
 HALF_WATER_HU = np.interp(0.5, GENERIC(np.arange(-1000.0, -200)), np.arange(-1000, -200))
@@ -107,3 +108,19 @@ def test_the_command_writes_maps_and_spots_and_gives_one_ct_no_shift(doseready, 
     assert shift[shift.TransformPhysicalPointToIndex((0, 0))] == pytest.approx(4, abs=0.1)
     with (tmp_path / "out" / "spots.csv").open(encoding="utf-8-sig") as file:
         assert [float(row["shift_mm"]) for row in csv.DictReader(file)] == pytest.approx([4] * 49, abs=0.1)
+
+
+def test_a_cohorts_table_has_the_shifts_that_a_centimetre_of_bone_causes():
+    water, body = tank(spacing_mm=(4, 1, 4))
+    bone, _ = tank(inside=lambda x, y, z: BONE_HU * (abs(y - 25) < 5), spacing_mm=(4, 1, 4))
+    ranges = compare_ranges(field(120, 12), water, bone, DoseSettings(), body, body).summary()
+    figures = headline_figures({"images": {}, "gamma": [], "checks": [], "range": ranges})
+    extra_mm = 10 * (BONE_STOPPING_POWER - 1)
+    assert figures == pytest.approx(
+        {
+            "Median R90 shift (mm)": -extra_mm,
+            "Median Bragg-peak shift (mm)": -extra_mm,
+            "Median water-thickness change (mm)": extra_mm,
+        },
+        abs=0.2,
+    )
