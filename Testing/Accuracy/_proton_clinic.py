@@ -20,6 +20,7 @@ from DoseReadyLib.images import image_like, mask_of, values_of
 from Testing.DoseEvaluation.protons import phantoms
 from Testing.figures import real_data
 
+DEFAULT = DoseSettings()
 PENCIL_BEAM = DoseSettings(proton_engine="pencil-beam")
 GY_PER_MEV_PER_G = 1.602177e-10
 PMMA_STOPPING_POWER = 1.16
@@ -42,6 +43,7 @@ class Agreement:
     output_factor: float
     curves: tuple
     """y, ours and theirs."""
+    engine: str
 
 
 def clinic(name, version, settings):
@@ -51,7 +53,7 @@ def clinic(name, version, settings):
     return plan, dataclasses.replace(settings, machine=str(folder / "beam_model" / f"DCPT_beam_model__{version}.csv"))
 
 
-def against_raystation(name, settings=PENCIL_BEAM, plan06=PLAN06_AS_PLANNED):
+def against_raystation(name, settings=DEFAULT, plan06=PLAN06_AS_MEASURED):
     """Gamma is 2%/2 mm in 3D, after one output factor."""
     folder = real_data("proton-water-raystation") / name
     theirs = files.read_dose(next(folder.glob("RD*")))
@@ -60,14 +62,15 @@ def against_raystation(name, settings=PENCIL_BEAM, plan06=PLAN06_AS_PLANNED):
         medium = medium_from_structures(files.read_structures(next(folder.glob("RS*"))), settings)
     else:
         medium = _block(plan06[0], 150, PLAN06_STOPPING_POWER, plan06[1], settings)
-    ours = calculate(plan, medium, settings, theirs).dose
-    found = reproduce(theirs, ours, None, image_like(medium.body, medium.grid))
+    ours = calculate(plan, medium, settings, theirs)
+    found = reproduce(theirs, ours.dose, None, image_like(medium.body, medium.grid))
     (y_mm, our_axis), (_, their_axis) = _on_axis(found.scaled), _on_axis(found.planned)
     r80_mm = phantoms.fall_off_mm(y_mm, our_axis) - phantoms.fall_off_mm(y_mm, their_axis)
-    return Agreement(found.gammas[1].pass_percent, r80_mm, found.output_factor, (y_mm, our_axis, their_axis))
+    curves = y_mm, our_axis, their_axis
+    return Agreement(found.gammas[1].pass_percent, r80_mm, found.output_factor, curves, ours.record.engine)
 
 
-def against_topas(name, settings=PENCIL_BEAM):
+def against_topas(name, settings=DEFAULT):
     """Gamma is 2%/1 mm along the axis, in dose per proton with no scaling. The factor is only reported."""
     plan, settings = clinic(name, "v2", dataclasses.replace(settings, dose_spacing_mm=1))
     curve = next((real_data("proton-water-raystation") / "topas_depth_dose").glob(f"{name[:6]}*.dat"))
@@ -77,13 +80,14 @@ def against_topas(name, settings=PENCIL_BEAM):
     medium = _block(y_mm[0] - 0.5, 205, _topas_stopping_power(), isocentre_mm, settings)
     grid = phantoms.grid((-10, y_mm[0] - 0.5, -10), (10, y_mm[-1] + 0.5, 10), (2, 1, 2))
     protons = sum(layer.weights.sum() for beam in in_protons(plan, settings)[0] for layer in beam.layers)
-    ours = _on_axis(calculate(plan, medium, settings, grid).dose)[1] / RBE / protons / GY_PER_MEV_PER_G
+    calculated = calculate(plan, medium, settings, grid)
+    ours = _on_axis(calculated.dose)[1] / RBE / protons / GY_PER_MEV_PER_G
     fine_mm, scored = np.arange(y_mm[0], y_mm[-1], 0.02), theirs > 0.1 * theirs.max()
     doses = (np.interp(fine_mm, y_mm, ours) - theirs[scored, None]) / (0.02 * theirs.max())
     gammas = np.hypot(doses, fine_mm - y_mm[scored, None]).min(axis=1)
     r80_mm = phantoms.fall_off_mm(y_mm, ours) - phantoms.fall_off_mm(y_mm, theirs)
     factor = float(np.median(theirs[scored] / ours[scored]))
-    return Agreement(100 * float((gammas <= 1).mean()), r80_mm, factor, (y_mm, ours, theirs))
+    return Agreement(100 * float((gammas <= 1).mean()), r80_mm, factor, (y_mm, ours, theirs), calculated.record.engine)
 
 
 def _topas_stopping_power():

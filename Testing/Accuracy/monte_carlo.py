@@ -108,7 +108,8 @@ def _clinic(work):
     ]
     return (
         "**A clinic's plans** (Danish Centre for Particle Therapy, CC BY 4.0), with the beam models, phantoms and "
-        "criteria stated for the [pencil beam](#proton-dose). Our noise is 1% a voxel against RayStation, which moves "
+        "criteria stated for the [pencil beam](#proton-dose). That is the default for all these plans, and here Monte "
+        "Carlo is asked for by name. Our noise is 1% a voxel against RayStation, which moves "
         "a pass rate a little, and about 0.2% a point against TOPAS. **Plan 01 misses its target**: unscaled, our dose "
         "is 2 to 2.5% above TOPAS's over the first 50 mm, and meets it near the end of the range. Geant4's stopping "
         "power for water is 0.45% below PSTAR's; the rest is probably the two codes' nuclear data. **Plan 06 "

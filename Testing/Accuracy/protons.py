@@ -38,7 +38,7 @@ def measure(work):
 def _range():
     table = np.loadtxt(real_data("reference-tables") / "nist" / "pstar_water_liquid.csv", delimiter=",", skiprows=1)
     rows = []
-    for mev in (70, 75, 80, 90, 100, 125, 150, 175, 200, 225, 230):
+    for mev in (70, 75, 80, 90, 100, 110, 125, 150, 175, 200, 225, 230):
         pstar_mm = 10 * np.exp(np.interp(np.log(mev), np.log(table[:, 0]), np.log(table[:, 3])))
         errors_mm = []
         for spacing_mm in (1.0, 2.0):
@@ -55,12 +55,14 @@ def _range():
                 )
             errors_mm.append(f"{max(np.array(found_mm) - pstar_mm, key=abs):+.2f}")
         along_rays_mm = compare_ranges(phantoms.field(mev, 8), ct, None, DoseSettings(), body).beams[0].range_mm
-        rows.append([mev, f"{pstar_mm:.1f}", f"{along_rays_mm - pstar_mm:+.2f}", *errors_mm])
+        rows.append(
+            [mev, f"{pstar_mm:.1f}", f"{along_rays_mm - pstar_mm:+.2f}", *errors_mm, f"{dose.GetSpacing()[0]:g}"]
+        )
     return (
         "**Range.** R80 of the calculated 3D dose in water, summed over each plane, minus the CSDA range of NIST "
         "PSTAR. Each figure is the worst of four positions of the water's surface within the dose grid, read "
-        "by linear interpolation. `range` needs no grid. Below 100 MeV, the 2 mm grid misses the aim of 0.5 mm.\n\n"
-    ) + markdown_table(["MeV", "PSTAR, mm", "`range`", "1 mm grid", "2 mm grid (default)"], rows)
+        "by linear interpolation. `range` needs no grid. The target is 0.5 mm or 0.5%.\n\n"
+    ) + markdown_table(["MeV", "PSTAR, mm", "`range`", "1 mm grid", "default grid", "its voxels, mm"], rows)
 
 
 def _curve_shape(work):
@@ -107,17 +109,29 @@ def _clinic():
         "`plan06_sobp_4d`, phantom A": clinic.against_raystation("plan06_sobp_4d", plan06=clinic.PLAN06_AS_MEASURED),
         "`plan06_sobp_4d`, phantom B": clinic.against_raystation("plan06_sobp_4d", plan06=clinic.PLAN06_AS_PLANNED),
     }
-    rows = [[name, f"{a.pass_percent:.1f}%", f"{a.r80_mm:+.2f}", f"{a.output_factor:.3f}"] for name, a in found.items()]
+    rows = [
+        [name, a.engine, f"{a.pass_percent:.1f}%", f"{a.r80_mm:+.2f}", f"{a.output_factor:.3f}", _meets(name, a)]
+        for name, a in found.items()
+    ]
     return (
-        "**A clinic's plans**, by the pencil beam on the clinic's own beam model (version 5 for plan 06, else version "
-        "2); nothing is fitted to them. Against TOPAS, gamma is 2%/1 mm along the axis, in dose per proton, and the "
-        "factor is not applied. Against RayStation, it is 2%/2 mm in 3D after the factor. Plan 03 takes its materials "
-        "from its structures, and its scale from its stated beam dose, since its MU is not the beam model's. Plan 06 "
-        "comes with no phantom, so both of these are solid water of stopping power 1.03. A is the publisher's "
-        "measurement: the isocentre 43.7 mm deep, and a PMMA slab. B has no slab, and its surface where RayStation's "
-        "entrance dose starts to rise, 45 mm before the isocentre. That dose's 2.5 mm voxels fix the surface only to "
-        "about 1 mm, and so R80. Data: Danish Centre for Particle Therapy, CC BY 4.0.\n\n"
-    ) + markdown_table(["plan", "gamma", "R80, ours − theirs, mm", "output factor"], rows)
+        "**A clinic's plans**, by the default engine on the clinic's own beam model (version 5 for plan 06, else "
+        "version 2); nothing is fitted to them. Against TOPAS, gamma is 2%/1 mm along the axis at 1 mm steps, in dose "
+        "per proton, and the factor is not applied; every point is to pass. Against RayStation, it is 2%/2 mm in 3D "
+        "after the factor, and the target is 97% with R80 within 1 mm. Plan 03 takes its materials from its "
+        "structures, and its scale from its stated beam dose, since its MU is not the beam model's. Data: Danish "
+        "Centre for Particle Therapy, CC BY 4.0.\n\n"
+        "Plan 06 is scored without its CT or structures, so **its phantom is assumed**. Three were tried with the "
+        "results in view, and two are shown, both of solid water with a stopping power of 1.03. A is the publisher's "
+        "geometry for measuring this plan, with the isocentre 43.7 mm deep and a PMMA slab, and takes nothing from "
+        "RayStation's dose. B has no slab, and its surface is read from that dose, 45 mm before the isocentre. Its "
+        "2.5 mm voxels fix the surface, and so R80, only to about 1 mm. Neither need be the phantom that RayStation "
+        "used, so plan 06 is weaker evidence for range than the other three.\n\n"
+    ) + markdown_table(["plan", "engine", "gamma", "R80, ours − theirs, mm", "output factor", "target"], rows)
+
+
+def _meets(name, agreement):
+    least_percent = 100 if "TOPAS" in name else 97
+    return "met" if agreement.pass_percent >= least_percent and abs(agreement.r80_mm) <= 1 else "missed"
 
 
 def _fit(work):
