@@ -68,9 +68,9 @@ def _distortion(work):
     true_mm, inside = cases.gradient_error_mm(cases.points_mm(field.measured)), mask_of(field.measured)
     misses_mm = np.linalg.norm(field.vectors_mm - true_mm, axis=-1)[inside]
     found = distortion_dose(patient.ct, settings, field, structures=patient.structures)
-    figures = found.further["distortion"]
+    figures, largest_mm = found.further["distortion"], np.linalg.norm(true_mm[inside], axis=1).max()
     return (
-        f"**Distortion** (simulated). A field of third-order harmonics, up to {np.linalg.norm(true_mm[inside], axis=1).max():.0f} mm, "
+        f"**Distortion** (simulated). A field of third-order harmonics, up to {largest_mm:.0f} mm, "
         f"is measured at {len(markers)} markers 50 mm apart with 0.3 mm of noise on each axis. The fit misses it by "
         f"{misses_mm.mean():.2f} mm on average and {misses_mm.max():.2f} mm at most. Left uncorrected, it moves a "
         f"generated pelvis by up to {figures['largest_body_displacement_mm']:.1f} mm and its target by up to "
@@ -115,10 +115,11 @@ def _real_scan(work):
     return (
         "On a real, strongly shaded scan of a pancreas (Hong et al., CC BY 4.0), with the contrast-enhanced planning "
         f"CT in place of a synthetic one, levelling and gas matching take the mean error from {before_hu:.0f} to "
-        f"{after_hu:.0f} HU. Another {found.further['cone_beam']['lost_percent']:.0f}% of its soft tissue is too shaded "
-        f"to use, and it shows both skin and target from {found.further['cone_beam']['angles_seen']} of 36 angles. An "
-        f"anterior proton beam has {_measured(found, 'gamma')} gamma and an R80 shift of {_measured(found, 'range')}; "
-        f"the verdict is: {found.verdict}. The limits of usable shading were chosen while looking at this scan."
+        f"{after_hu:.0f} HU. Another {found.further['cone_beam']['lost_percent']:.0f}% of its soft tissue is too "
+        f"shaded to use, and it shows both skin and target from {found.further['cone_beam']['angles_seen']} "
+        f"of 36 angles. An anterior proton beam has {_measured(found, 'gamma')} gamma and an R80 shift of "
+        f"{_measured(found, 'range')}; the verdict is: {found.verdict}. "
+        "The limits of usable shading were chosen while looking at this scan."
     )
 
 

@@ -65,8 +65,8 @@ def measure(work, repeats=3):
     ]
     apart_mm = np.abs(np.array(our_mm) - 10 * np.array(their_cm))[np.array(our_mm) > 0].mean()
     return (
-        f"Four DRRs of {PIXELS} × {PIXELS} pixels from a real CT of {' × '.join(map(str, ct.GetSize()))} voxels (Hong et "
-        "al., doi:10.7937/TCIA.ESHQ-4D90, CC BY 4.0). Both projectors read the same file, plastimatch once for each "
+        f"Four DRRs of {PIXELS} × {PIXELS} pixels from a real CT of {' × '.join(map(str, ct.GetSize()))} voxels (Hong "
+        "et al., doi:10.7937/TCIA.ESHQ-4D90, CC BY 4.0). Both projectors read the same file, plastimatch once for each "
         f"view; their images differ by {apart_mm:.2f} mm of water on average. The whole command also starts Python, "
         "outlines the body, projects the bone, and writes pictures and DICOM.\n\n"
     ) + markdown_table(["Tool", "Wall (s)", "CPU (s)", "Wall over our projector's"], rows)

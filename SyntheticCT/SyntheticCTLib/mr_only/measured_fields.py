@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import linalg
+from scipy import linalg, ndimage
 from scipy.spatial import ConvexHull, QhullError
 
 from DoseReadyLib import images, progress
@@ -142,12 +142,16 @@ def as_transform(vectors_mm: FloatArray, grid: sitk.Image) -> sitk.Transform:
 
 def inverted(vectors_mm: FloatArray, grid: sitk.Image, source: str) -> tuple[FloatArray, BoolArray]:
     """The vectors that lead back, on the same grid, and which of them end within it."""
-    forth, back_mm = images.image_like(np.ascontiguousarray(vectors_mm, float), grid), -vectors_mm
+    to_steps = np.linalg.inv(images.index_to_patient(grid))[2::-1, :3]
+    components_mm = np.ascontiguousarray(np.moveaxis(vectors_mm, -1, 0))
+    back_mm, unsettled = -components_mm.reshape(3, -1), np.arange(components_mm[0].size)
     for _ in range(100):
         progress.report(0.0)
-        transform = as_transform(back_mm, grid)
-        met = sitk.Resample(forth, grid, transform, useNearestNeighborExtrapolator=True)
-        before_mm, back_mm = back_mm, -sitk.GetArrayFromImage(met)
-        if np.abs(back_mm - before_mm).max() < INVERSE_TOLERANCE_MM:
-            return back_mm, images.coverage(grid, grid, transform)
+        ends = np.unravel_index(unsettled, vectors_mm.shape[:3]) + to_steps @ back_mm[:, unsettled]
+        better_mm = -np.array([ndimage.map_coordinates(one, ends, order=1, mode="nearest") for one in components_mm])
+        has_moved = np.abs(better_mm - back_mm[:, unsettled]).max(axis=0) > INVERSE_TOLERANCE_MM
+        back_mm[:, unsettled] = better_mm
+        if not (unsettled := unsettled[has_moved]).size:
+            back_mm = back_mm.T.reshape(vectors_mm.shape)
+            return back_mm, images.coverage(grid, grid, as_transform(back_mm, grid))
     raise InputError(f'Field "{source}" is too steep to have an inverse. Check its units, and smooth its edges.')

@@ -3,14 +3,16 @@ import pytest
 from pytest import approx
 
 from DoseEvaluationLib.engines.calibration import GENERIC, Calibration, Curve
+from DoseEvaluationLib.plans import write_plan
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.files import write_image
 from DoseReadyLib.images import image_like
 from DoseReadyLib.structures import StructureSet
 from SyntheticCTLib.mr_only.cone_beam import check_against_cone_beam
 from SyntheticCTLib.mr_only.settings import ConeBeamSettings
 from Testing.DoseEvaluation._blocks import X_MM, Y_MM, Z_MM, cube, on_grid, water_hu
 from Testing.DoseEvaluation.test_evaluation_engines import PROTONS
-from Testing.SyntheticCT.mr_only._cases import cone_beam_of
+from Testing.SyntheticCT.mr_only._cases import cone_beam_of, marker_rows, write_markers
 
 BONE = (np.abs(Y_MM + 36) < 8) & (np.abs(X_MM) < 32) & (np.abs(Z_MM) < 32)
 """16 mm thick, across the beam."""
@@ -60,3 +62,17 @@ def test_with_the_scanners_own_curve_a_synthetic_ct_that_is_too_dense_fails():
 def test_a_shaded_scan_is_not_trusted():
     with pytest.raises(InputError, match="is shaded"):
         checked(TRUE_HU, on_grid((TRUE_HU + 1000) * (1 + X_MM / 250) - 1000), trust_hu=True, align="none")
+
+
+def test_both_commands_put_their_findings_in_the_report(doseready, tmp_path):
+    ct, scan = tmp_path / "ct.mha", tmp_path / "scan.mha"
+    write_image(on_grid(TRUE_HU), ct)
+    write_image(on_grid(0.8 * (TRUE_HU + 1000) - 1000), scan)
+    common = ("--plan", write_plan(PROTONS, tmp_path / "plan.dcm"), "--dose-spacing-mm", 4, "--json", "--out")
+    found = doseready("cone-beam-check", ct, scan, "--align", "none", *common, tmp_path / "a").json
+    assert found["cone_beam"]["lowest_shading_hu"] == approx(-200, abs=5)
+    assert "were levelled" in (tmp_path / "a" / "report.html").read_text(encoding="utf-8")
+    table = write_markers(tmp_path / "m.csv", marker_rows(lambda true: 0 * true + (0, 3, 0), (100,) * 3))
+    field = ("--field", table, "--field-frame", "patient", "--field-axes", "LPS")
+    found = doseready("distortion-dose", ct, *field, *common, tmp_path / "b").json
+    assert found["distortion"]["target_shift_mm"] == approx([0, 3, 0], abs=1e-3)

@@ -11,7 +11,7 @@ from DoseReadyLib.provenance import with_provenance
 from DoseReadyLib.structures import StructureSet
 from SyntheticCTLib.mr_only.distortion_dose import distortion_dose
 from SyntheticCTLib.mr_only.markers import read_markers
-from SyntheticCTLib.mr_only.measured_fields import MeasuredField, read_field
+from SyntheticCTLib.mr_only.measured_fields import MeasuredField, inverted, read_field
 from SyntheticCTLib.mr_only.settings import DistortionDoseSettings, UndistortionSettings
 from SyntheticCTLib.mr_only.undistortion import undistort
 from Testing.DoseEvaluation._blocks import X_MM, Y_MM, Z_MM, cube, on_grid
@@ -152,3 +152,10 @@ def test_skin_drawn_4_mm_too_far_out_stops_protons_4_mm_short():
     figures = found.summary()["distortion"]
     assert figures["largest_body_displacement_mm"] == approx(4, abs=0.2)
     assert figures["largest_target_displacement_mm"] == approx(4 * 10 / 60, abs=0.01)
+
+
+def test_the_inverse_of_a_coils_field_leads_back_also_where_it_leaves_the_grid():
+    back_mm, within = inverted(gradient_error_mm(2 * PLACES_MM), WATER, "")
+    assert not within.all()
+    deep = ndimage.binary_erosion(within)
+    assert np.abs(back_mm + gradient_error_mm(2 * (PLACES_MM + back_mm)))[deep].max() < 0.05
