@@ -49,7 +49,7 @@ class Synthesis:
     def summary(self) -> dict[str, Any]:
         return {
             "method": self.method,
-            "mean_uncertainty_hu": round(self.mean_uncertainty_hu, 1),
+            "mean_uncertainty_hu": self.mean_uncertainty_hu,
             "check": self.check.summary(),
             "training_cts": self.training_cts and vars(self.training_cts),
         }
@@ -81,7 +81,7 @@ def synthesize(
         raise InputError("Tissues are assigned to segments, but there are none. Give them with --structures.")
     if structures is not None and method != "bulk":
         raise InputError(f"Only the bulk method takes segments, not {method}. Leave out the structures.")
-    with progress.stage("Preparing the input", 0.0, 0.3):
+    with progress.stage("Preparing the MR" if modality_for(model) == "MR" else "Preparing the cone-beam CT", 0.0, 0.3):
         mr, scans = _prepared(mrs, settings, model, body)
         check = check_input(mr, technique_of(scans), method, model.input_ranges if isinstance(model, Model) else {})
     if check.is_unfit and not settings.accept_unfit:
@@ -100,7 +100,7 @@ def synthesize(
         prediction = replace(prediction, hu=filled, notes=prediction.notes + segment_notes)
     hu = prediction.hu if body is None else np.where(mr.body, prediction.hu, images.AIR_HU)
     hu, expected_hu = np.where(mr.unscanned, NO_DATA_HU, hu), uncertainty_of(prediction, mr)
-    mean_hu = float(expected_hu[mr.body & ~mr.unscanned].mean())
+    mean_hu = round(float(expected_hu[mr.body & ~mr.unscanned].mean()), 1)
     origin, cts = provenance_of(mrs[0]), model.training_cts if model else None
     unit = f"{mean_hu / 10:.1f}% of water's stopping power" if cts and cts.is_stopping_power else f"{mean_hu:.0f} HU"
     whose = "a general estimate from the input and the result" if prediction.uncertainty_hu is None else "its own"

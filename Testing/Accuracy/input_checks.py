@@ -19,6 +19,7 @@ from Testing.figures import markdown_table, real_data
 from Testing.SyntheticCT import _unfit
 
 LEFT_OUT, SEEDS, SPACING_MM = (1, 3, 7, 12), (10, 11, 12), (2.5, 2.5, 3.5)
+SMALL_FOREST = {"method": "forest", "trees": 12, "passes": 1, "samples": 50_000}
 CHANGES = {
     "leg, simulated T2 (fat 6 times as bright as muscle)": lambda pair: _unfit.as_t2(pair.mr),
     "leg, simulated fat suppression": lambda pair: _unfit.fat_suppressed(pair.mr),
@@ -56,7 +57,7 @@ def measure(work):
             "tell apart, and is no independent test.",
             markdown_table(["input", "model of 12 legs", "of 3", "of 1", "`bulk`, no model"], rows),
             f"A model of generated T1 pelvises refuses {t2} of {len(SEEDS)} generated T2 pelvises in this way.",
-            "The uncertainty beside the real error, voxel by voxel, as means over four legs that the forest (trained "
+            "The uncertainty beside the real error, voxel by voxel, as means over four legs that a small forest (trained "
             "on the other nine) did not see. `validate` gives the first three figures for every method.",
             markdown_table(
                 [
@@ -116,7 +117,7 @@ def _uncertainty_row(method, paths):
     fitted, figures = Fitted(), []
     if method == "forest":
         training = StoredPairs([path for n, path in enumerate(paths) if n not in LEFT_OUT])
-        fitted = fit_model(training, TrainingSettings(method=method)).fitted
+        fitted = fit_model(training, TrainingSettings.from_values(SMALL_FOREST)).fitted
     for pair in StoredPairs([paths[n] for n in LEFT_OUT]):
         prediction = method_named(method).predict(pair.mr, fitted)
         error, expected = np.abs(prediction.hu - pair.hu)[pair.mask], uncertainty_of(prediction, pair.mr)[pair.mask]

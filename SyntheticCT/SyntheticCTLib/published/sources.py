@@ -1,6 +1,6 @@
 """Where a published model's files are: in a folder, or in a repository on a model hub."""
 
-import os
+import importlib
 import re
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
@@ -46,23 +46,15 @@ def _in_folder(folder: Path) -> Files:
 
 
 def _on_hub(source: str) -> Files:
-    """Only the files that are asked for are fetched, and huggingface_hub keeps them for the next time."""
+    """Only the files that are asked for are fetched."""
     if not (match := _ON_HUB.fullmatch(source)) or ".." in source:
         raise InputError(f'Model "{source}" is not of the form hf:owner/name or hf:owner/name@revision.')
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import huggingface_hub
-    from huggingface_hub import errors
+    hub = importlib.import_module(f"{__package__}.hub")
 
     def find(name: str) -> Path:
-        try:
-            return Path(huggingface_hub.hf_hub_download(match["repository"], name, revision=match["revision"]))
-        except Exception as error:  # Which ones the hub's client raises depends on its version.
-            if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
-                raise _missing(source, name) from error
-            raise InputError(
-                f'"{name}" of model "{source}" could not be fetched ({type(error).__name__}). Check the name, the '
-                "revision, your access and the connection, or download the model elsewhere and give its folder."
-            ) from error
+        if not (path := hub.download(match["repository"], match["revision"], name)):
+            raise _missing(source, name)
+        return path
 
     return find
 
