@@ -125,9 +125,14 @@ def _carried(field: MeasuredField, grid: sitk.Image, to_field: FloatArray | None
     transform = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
     # Interpolation up to the border needs true values just beyond it.
     vectors_mm = _held(field.vectors_mm, morphology.grown(images.mask_of(lattice), (1, 1, 1)), lattice)
-    turned = images.image_like(np.ascontiguousarray(vectors_mm @ matrix[:3, :3], float), lattice)
-    carried = sitk.Resample(turned, grid, transform, useNearestNeighborExtrapolator=True)
-    return sitk.GetArrayFromImage(carried), images.resample_mask(lattice, grid, transform)
+    steps = np.linalg.inv(images.index_to_patient(lattice)) @ matrix @ images.index_to_patient(grid)
+    carried = [
+        ndimage.affine_transform(
+            one, steps[2::-1, 2::-1], steps[2::-1, 3], grid.GetSize()[::-1], order=1, mode="nearest"
+        )
+        for one in np.moveaxis(vectors_mm @ matrix[:3, :3], -1, 0)
+    ]
+    return np.stack(carried, axis=-1), images.resample_mask(lattice, grid, transform)
 
 
 def _held(values: FloatArray, known: BoolArray, grid: sitk.Image) -> FloatArray:

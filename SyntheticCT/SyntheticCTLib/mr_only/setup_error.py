@@ -101,7 +101,7 @@ def _match(fixed: _BoneImage, moving: _BoneImage) -> ViewMatch:
     if min((first & fixed.usable).sum(), (second & moving.usable).sum()) * PIXEL_MM**2 < LEAST_BONE_MM2:
         return ViewMatch(dice)
     fixed_edges, moving_edges = _edges(fixed), _edges(moving)
-    shift = _best_whole_shift(fixed_edges * fixed.usable, moving_edges * moving.usable)
+    shift = _best_whole_shift(fixed_edges * fixed.usable, moving_edges * moving.usable, fixed.usable, moving.usable)
     usable = fixed.usable & ndimage.shift(ndimage.minimum_filter(moving.usable, 5), -shift, order=0)
     pixels = np.array(np.nonzero(usable & ndimage.maximum_filter(first, 15)), float)
     if pixels.shape[1] * PIXEL_MM**2 < LEAST_BONE_MM2:
@@ -142,9 +142,16 @@ def _edges(image: _BoneImage) -> FloatArray:
     return detail - background
 
 
-def _best_whole_shift(fixed: FloatArray, moving: FloatArray) -> FloatArray:
+def _best_whole_shift(fixed: FloatArray, moving: FloatArray, in_fixed: BoolArray, in_moving: BoolArray) -> FloatArray:
+    """Normalised over what is usable in both: along a shaft, a plain product would peak where the cuts line up."""
     reach = round(SEARCH_MM / PIXEL_MM)
     shape = [fft.next_fast_len(size + reach) for size in fixed.shape]
-    products = fft.irfft2(fft.rfft2(moving, shape) * fft.rfft2(fixed, shape).conj(), shape)
-    near = np.roll(products, (reach, reach), (0, 1))[: 2 * reach + 1, : 2 * reach + 1]
-    return np.array(np.unravel_index(near.argmax(), near.shape), float) - reach
+
+    def products(first: np.ndarray, second: np.ndarray) -> FloatArray:
+        everywhere = fft.irfft2(fft.rfft2(second, shape) * fft.rfft2(first, shape).conj(), shape)
+        return np.roll(everywhere, (reach, reach), (0, 1))[: 2 * reach + 1, : 2 * reach + 1]
+
+    energy = products(fixed**2, in_moving) * products(in_fixed, moving**2)
+    # A sliver of overlap can agree by chance.
+    scores = products(fixed, moving) / np.sqrt(np.maximum(energy, 0.25 * energy.max() + 1e-12))
+    return np.array(np.unravel_index(scores.argmax(), scores.shape), float) - reach
