@@ -123,7 +123,7 @@ def _cut_cm2(ct: sitk.Image, hu: FloatArray, missing: np.ndarray, grid: sitk.Ima
     # A PET's photons also come from beside the map, though hardly from beyond its ends.
     head_to_foot = 2 - int(np.abs(np.reshape(ct.GetDirection(), (3, 3))[2]).argmax())
     area_mm2, tissue, spacing_mm = 0.0, np.pad(hu > SKIN_HU, 1), images.spacing_zyx_mm(ct)
-    for axis, reach in enumerate(np.eye(3, dtype=int)):
+    for axis, reach in enumerate(np.eye(3, dtype=int).tolist()):
         beside = morphology.grown(unknown if axis == head_to_foot else images.mask_of(wider), reach)
         area_mm2 += np.count_nonzero(beside & tissue) * spacing_mm.prod() / spacing_mm[axis]
     return float(area_mm2 / 100)

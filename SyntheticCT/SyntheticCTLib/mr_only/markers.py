@@ -46,7 +46,7 @@ def read_markers(path: Path) -> Markers:
         raise InputError(f'Marker table "{path}" mixes units. Give all positions in mm.')
     found = {}
     for line, cells in rows[start + 1 :]:
-        if cells == headings or cells[0].startswith("#"):
+        if cells == headings or cells[0].startswith("# "):
             continue
         values = [number_in(cells[place]) if place < len(cells) else None for place in places]
         if None in values or any(cells[len(headings) :]):

@@ -152,6 +152,6 @@ def inverted(vectors_mm: FloatArray, grid: sitk.Image, source: str) -> tuple[Flo
         has_moved = np.abs(better_mm - back_mm[:, unsettled]).max(axis=0) > INVERSE_TOLERANCE_MM
         back_mm[:, unsettled] = better_mm
         if not (unsettled := unsettled[has_moved]).size:
-            back_mm = back_mm.T.reshape(vectors_mm.shape)
-            return back_mm, images.coverage(grid, grid, as_transform(back_mm, grid))
+            inverse_mm = back_mm.T.reshape(vectors_mm.shape)
+            return inverse_mm, images.coverage(grid, grid, as_transform(inverse_mm, grid))
     raise InputError(f'Field "{source}" is too steep to have an inverse. Check its units, and smooth its edges.')

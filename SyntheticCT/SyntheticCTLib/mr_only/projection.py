@@ -31,6 +31,7 @@ def project(values: FloatArray, grid: sitk.Image, view: View, plane: sitk.Image)
     """The integral in mm from the source through each pixel of the plane, as [row, column]. Outside is zero."""
     if not (filled := values != 0).any():
         return np.zeros(plane.GetSize()[1::-1], np.float32)
+    assert view.source_distance_mm
     box, spacing_mm = bounding_box(filled), spacing_zyx_mm(grid)
     to_index = np.linalg.inv(index_to_patient(grid))[[2, 1, 0, 3]]
     to_index[:3, 3] -= [side.start for side in box]

@@ -159,3 +159,10 @@ def test_the_inverse_of_a_coils_field_leads_back_also_where_it_leaves_the_grid()
     assert not within.all()
     deep = ndimage.binary_erosion(within)
     assert np.abs(back_mm + gradient_error_mm(2 * (PLACES_MM + back_mm)))[deep].max() < 0.05
+
+
+def test_a_spreadsheets_error_is_not_taken_for_a_comment(tmp_path):
+    table = write_markers(tmp_path / "m.csv", marker_rows(**SMALL))
+    table.write_text(table.read_text().replace("\n-80.000,", "\n#N/A,", 1))
+    with pytest.raises(InputError, match="Line 2 "):
+        read_markers(table)
