@@ -77,7 +77,7 @@ def training_cts_of(scans: Sequence[Mapping[str, float]], settings: TrainingSett
         source = f"{calibration.source_of('stopping_power')} ({calibration(np.array(SHOWN_HU)):.3f} at 1000 HU)"
     if len(in_hu) < len(scans):
         source = " and ".join(filter(None, ["stopping-power images", source]))
-    curves = {one.quantity: {"hu": list(one.hu), "values": list(one.values)} for one in calibration.curves}
+    curves = {str(one.quantity): {"hu": list(one.hu), "values": list(one.values)} for one in calibration.curves}
     return TrainingCts(
         output.predicts == STOPPING_POWER,
         [float(kv) for kv in known_kv],

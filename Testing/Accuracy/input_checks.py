@@ -57,8 +57,8 @@ def measure(work):
             "tell apart, and is no independent test.",
             markdown_table(["input", "model of 12 legs", "of 3", "of 1", "`bulk`, no model"], rows),
             f"A model of generated T1 pelvises refuses {t2} of {len(SEEDS)} generated T2 pelvises in this way.",
-            "The uncertainty beside the real error, voxel by voxel, as means over four legs that a small forest (trained "
-            "on the other nine) did not see. `validate` gives the first three figures for every method.",
+            "The uncertainty beside the real error, voxel by voxel, as means over four legs that a small forest "
+            "(trained on the other nine) did not see. `validate` gives the first three figures for every method.",
             markdown_table(
                 [
                     "method",

@@ -1,6 +1,7 @@
 """A few figures of an input that differ between contrasts and sites, or show metal, but not between patients."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -40,7 +41,7 @@ def traits_of(mr: PreparedMr) -> Traits:
         for low, high in (UNDER_SKIN_MM, SHELL_MM)
     )
     deep = depth_mm > DEEP_MM
-    found = {"section_cm2": _section_cm2(body, spacing)}
+    found: dict[str, Any] = {"section_cm2": _section_cm2(body, spacing)}
     if deep.sum() >= LEAST_VOXELS:
         found["deep_dark_share"] = np.mean(signal[deep] < DARK)
     if shell.sum() >= LEAST_VOXELS:
@@ -54,13 +55,13 @@ def traits_of(mr: PreparedMr) -> Traits:
             for number, contrast in enumerate(mr.contrasts):
                 values = signal if contrast is mr.anatomy else _thinned(contrast, steps)
                 fat, inner = np.percentile(values[under_skin], 70), np.percentile(values[tissue], 35)
-                found[numbered("fat_ratio", number)] = (max(fat, 0) + 0.1) / (max(inner, 0) + 0.1)
+                found[numbered("fat_ratio", number)] = (max(float(fat), 0) + 0.1) / (max(float(inner), 0) + 0.1)
     return {name: round(float(value), 4) for name, value in found.items()}
 
 
 def technique_of(scans: Sequence[sitk.Image]) -> Traits:
     """What DICOM said of each. A sequence that states its timing but no inversion time has none."""
-    found = {}
+    found: Traits = {}
     for position, scan in enumerate(scans):
         stated = provenance_of(scan).technique
         implied = {"inversion_time_ms": 0.0} if "repetition_time_ms" in stated else {}

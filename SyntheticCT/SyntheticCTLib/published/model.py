@@ -59,7 +59,7 @@ class PublishedModel:
             raise InputError("The body is smaller than the model's voxels. Check the description's spacing_mm.")
         channels = np.stack([_normalised(_values_on(grid, scan, mr), body, described) for scan in scans])
         (low, high), (low_hu, high_hu) = described.output_range, described.hu_range
-        hu = low_hu + (self._run(channels, body) - low) * ((high_hu - low_hu) / (high - low))
+        hu: FloatArray = low_hu + (self._run(channels, body) - low) * ((high_hu - low_hu) / (high - low))
         hu = images.regridded(hu.astype(np.float32), grid, mr.grid)
         _require_tissue(hu[mr.body])
         # Most networks are trained within a mask, and give anything beyond it.

@@ -100,7 +100,7 @@ def synthesis_steps(
     mrs = [frame.image(node, f"MR {n}" if n > 1 else "MR", "" if model else "MR") for n, node in enumerate(mrNodes, 1)]
     source = str(model if is_on_hub(model) else absolute(model)) if model else ""
     described, is_trusted = absolute(description) if description else None, trust_model is True
-    arguments = {"mrs": mrs, "model": source, "description": described, "trust_model": is_trusted}
+    arguments: dict[str, Any] = {"mrs": mrs, "model": source, "description": described, "trust_model": is_trusted}
     arguments |= {"body": frame.mask(body, mrs[0]), "settings": settings}
     arguments["structures"] = None if structures is None else frame.structures(structures)
     found = yield Call(task_for(source, described, is_trusted), arguments)
