@@ -12,7 +12,7 @@ from DoseEvaluationLib.dose_comparison import compare_doses
 from DoseEvaluationLib.dose_pair import calculated_doses, dose_as_planned, ready_doses
 from DoseEvaluationLib.engines.calibration import Calibration
 from DoseEvaluationLib.evaluation_bands import bands_on_both
-from DoseEvaluationLib.evaluation_inputs import STRUCTURES, TEST_DOSE, Inputs
+from DoseEvaluationLib.evaluation_inputs import PLANNED, STRUCTURES, TEST_DOSE, Inputs
 from DoseEvaluationLib.evaluation_results import Evaluation, Target
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.filled_path import target_percent
@@ -138,9 +138,11 @@ def evaluate(
         for where in (anatomy.filled & ~anatomy.unseen, pair.overridden)
     )
     checks += tuple(verdict.replaced_target_checks(matched, overridden, settings.tolerances))
+    # What the planning system's dose says of itself is no account of ours, even in the same words.
+    inherited = {note for role, known in given.provenances.items() if role != PLANNED for note in known.notes}
     notes = [
         *given.notes(),
-        *(note for note in pair.notes if not any(note in known.notes for known in given.provenances.values())),
+        *(note for note in pair.notes if note not in inherited),
         *([NO_RANGE] if doses and not any(check.key == "range" for check in checks) else []),
         *alike.record.notes,
         *(note for role, note in CARRIED.items() if role in moving),

@@ -130,6 +130,8 @@ def _proton_dose(
     beams, scale_notes = in_protons(plan, settings)
     beams, medium, bolus_notes = with_bolus(beams, medium, plan.named)
     notes = (*scale_notes, *bolus_notes)
+    if (voxel_mm := max(grid.GetSpacing())) < settings.dose_spacing_mm:
+        notes += (f"The dose grid is {voxel_mm:g} mm, finer than the {settings.dose_spacing_mm:g} mm of the settings.",)
     engine = like.engine if like else proton_engine_for(plan, medium, settings)
     machine = beams[0].machine
     record = _record("proton", engine, settings, machine, medium)

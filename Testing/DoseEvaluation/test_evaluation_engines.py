@@ -172,6 +172,13 @@ def test_a_stored_result_from_before_photon_plans_takes_a_cross_check(tmp_path):
     assert all(words in Page(report).text for words in ("Peer disagrees", "scanned protons from gantry 0°"))
 
 
+def test_the_scale_of_a_plan_in_mu_is_noted_though_the_planning_systems_dose_states_the_same():
+    in_mu, scale = replace(PROTONS, meterset_unit="MU"), {"protons_per_mu": 2.0}
+    theirs = recalculate(in_mu, WATER, DoseSettings(dose_spacing_mm=4, **scale))
+    notes = judged(in_mu, WATER, planned_dose=theirs, **scale).notes
+    assert any(note.startswith("The plan is in MU") and "2 protons per MU" in note for note in notes)
+
+
 def test_a_planning_systems_dose_needs_its_own_plan():
     theirs = with_provenance(plateau(2), plan_uid="1.2.3")
     with pytest.raises(InputError, match="another plan"):

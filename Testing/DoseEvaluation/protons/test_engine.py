@@ -47,6 +47,7 @@ def test_the_default_grid_shows_the_nist_range_of_a_sharp_peak_wherever_its_voxe
     dose = recalculate(field(mev, 0), ct, DoseSettings(), body)
     found_mm = fall_off_mm(phantoms.axes_mm(dose)[1].ravel(), values_of(dose).sum(axis=(0, 2))) - surface_mm
     assert found_mm == pytest.approx(PSTAR_RANGE_MM[mev], abs=0.5)
+    assert any("finer than the 2 mm" in note for note in provenance_of(dose).notes)
 
 
 def test_only_a_sharp_distal_edge_costs_a_finer_grid():
