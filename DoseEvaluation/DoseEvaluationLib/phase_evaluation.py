@@ -69,7 +69,7 @@ def evaluate_phases(
         first = evaluate(
             planning_ct,
             planning.test.read(),
-            settings.evaluation,
+            settings.evaluation if plan else _planning_for_coverage(settings.evaluation),
             plan=plan,
             structures=structures,
             prescription_gy=prescription_gy,
@@ -214,6 +214,14 @@ class _Cycle:
         )
 
 
+def _planning_for_coverage(settings: EvaluationSettings) -> EvaluationSettings:
+    """In lung, Monte Carlo finds the quick proton plan uneven. It could miss the goal at rest, and blame the motion."""
+    plan = settings.plan
+    if plan.modality != "proton" or plan.dose.proton_engine == "pencil-beam" or plan.asks_for_optimisation:
+        return settings
+    return replace(settings, plan=replace(plan, objectives=DEFAULT_GOAL))
+
+
 def _for_later_phases(first: Evaluation) -> EvaluationSettings:
     """They are given the plan and the structures of the first, but must be judged as it was."""
     values = first.settings.values() | {"target": first.target.structure.name, "structures_on": "reference"}
@@ -229,5 +237,8 @@ def _notes_of(phases: Sequence[PhaseResult]) -> list[str]:
     names: dict[str, list[str]] = {}
     for phase in phases:
         for note in phase.evaluation["notes"]:
-            names.setdefault(note, []).append(phase.name)
+            # A plan that was made in one phase is an input to the others.
+            bare = note.removeprefix("Plan: ")
+            is_ours = any(bare in other.evaluation["notes"] for other in phases)
+            names.setdefault(bare if is_ours else note, []).append(phase.name)
     return [note if len(own) == len(phases) else f"In {listed(own)}: {note}" for note, own in names.items()]

@@ -15,8 +15,8 @@ RESEARCH_NOTICE = "A test plan for research, on a generic machine. Not for treat
 def plan_dataset(plan: IonPlan | PhotonPlan) -> Dataset:
     dataset = _general_plan(plan)
     dataset.PatientSetupSequence = [
-        item(PatientSetupNumber=number, PatientPosition=beam.geometry.patient_position)
-        for number, beam in enumerate(plan.beams, 1)
+        item(PatientSetupNumber=number, PatientPosition=position)
+        for number, position in enumerate((beam.geometry.patient_position for beam in plan.beams), 1)
     ]
     if isinstance(plan, IonPlan):
         dataset.IonBeamSequence = [

@@ -147,7 +147,7 @@ def _placed(layout: SpotLayout, reach: Reach, scenarios: Sequence[Scenario], shi
             layers.append(Layer(energy_mev, np.column_stack([fan.x_mm[columns], fan.y_mm[rows]]), np.ones(rows.size)))
     nearest_skin_mm = fan.depths_mm[np.argmax(layout.water_mm.any(axis=(1, 2)))]
     distance_mm = float(round(max(-nearest_skin_mm, 0) + AIR_GAP_MM))
-    shifter = model and RangeShifter(shifter_mm, distance_mm, model.identifier, model.material)
+    shifter = RangeShifter(shifter_mm, distance_mm, model.identifier, model.material) if model else None
     return dataclasses.replace(layout.beam, layers=tuple(layers), range_shifter=shifter)
 
 

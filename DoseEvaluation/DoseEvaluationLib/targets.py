@@ -46,7 +46,7 @@ def required_target(structures: StructureSet | None, name: str) -> Structure | N
     """For a plan that is asked for by itself, and must be for one of the structures if there are any."""
     if target := find_target(structures, name):
         return target.structure
-    return structures and _the_only(list(structures.structures), structures)
+    return _the_only(list(structures.structures), structures) if structures else None
 
 
 def high_dose_target(dose: sitk.Image, body: sitk.Image) -> Target:

@@ -73,8 +73,8 @@ def _regression(values: FloatArray, hu: FloatArray, weights: FloatArray) -> dict
         weighted = terms.T * (robust / robust.sum())
         slopes = np.linalg.solve(weighted @ terms + 1e-4 * np.eye(len(weighted)), weighted @ hu)
         errors = np.abs(terms @ slopes - hu)
-    limits_hu = np.array([hu.min(), hu.max()])
-    return {"knots": knots, "slopes": slopes, "limits_hu": limits_hu, "spread_hu": np.average(errors, weights=weights)}
+    limits_hu, spread_hu = np.array([hu.min(), hu.max()]), np.asarray(np.average(errors, weights=weights))
+    return {"knots": knots, "slopes": slopes, "limits_hu": limits_hu, "spread_hu": spread_hu}
 
 
 def _hinges(values: FloatArray, knots: FloatArray) -> FloatArray:

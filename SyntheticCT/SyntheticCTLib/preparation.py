@@ -125,7 +125,7 @@ def _signal(mr: sitk.Image, grid: sitk.Image) -> FloatArray:
     return np.maximum(images.values_of(images.resample(morphology.upright(mr), grid, 0.0)), 0)
 
 
-def _tissue_levels(signal: FloatArray, body: BoolArray) -> tuple[float, float]:
+def _tissue_levels(signal: FloatArray, body: BoolArray) -> tuple[np.floating, np.floating]:
     tissue = signal[body & (signal > 0)]
     split = tissue_split(tissue)
     darker, brighter = np.median(tissue[tissue <= split]), np.median(tissue[tissue >= split])

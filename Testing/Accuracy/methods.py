@@ -8,38 +8,41 @@ from SyntheticCTLib.methods import NETWORK_METHODS, TRAINED_METHODS, UNTRAINED_M
 from Testing.figures import markdown_table, real_data
 
 CLASSICAL = [method for method in (*UNTRAINED_METHODS, *TRAINED_METHODS) if method not in NETWORK_METHODS]
-LEG_STEPS = {"unet": 6000, "tissue-unet": 400, "cyclegan": 800}
-GENERATED_STEPS = {"unet": 800, "tissue-unet": 120, "cyclegan": 200}
-WITH_PHOTONS = ("water", "bulk", "forest", "unet")
-SITES = {"head": ("fat,water,ute1,ute2", "2,2,3"), "thorax": ("fat,water,ute1,ute2", "3,3,5")}
-PATIENTS, FOLDS = 6, 2
+LEG_STEPS = {"unet": 6000, "tissue-unet": 300, "cyclegan": 500}
+GENERATED_STEPS = {"unet": 800, "tissue-unet": 100, "cyclegan": 150}
+WITH_DOSE = ("water", "bulk", "forest", "unet")
+SITES = {"head": ("fat,water,ute1,ute2", "2,2,4"), "thorax": ("fat,water,ute1,ute2", "3,3,7")}
+PATIENTS, FOLDS = 4, 2
 
 
 def measure(work):
     legs, generated = on_legs(work), {site: on_generated(work, site) for site in SITES}
-    unet, flagged = legs["methods"]["unet"], [name for name, one in legs["patients"].items() if one["flags"]]
+    mae, dice = (legs["methods"]["unet"]["spread"][key] for key in ("mae_hu", "bone_dice"))
+    flagged = [name for name, one in legs["patients"].items() if one["flags"]]
     return f"""
 Real patients: 13 legs with T1 MR and CT from Vallières, Freeman, Skamene and El Naqa (2015), The Cancer Imaging
 Archive, doi:10.7937/K9/TCIA.2015.7GO2GSKS, as prepared by the Image Biomarker Standardisation Initiative (CC BY 3.0).
-The figures are from [`validate`](validation.md): means over the patients, each left out of training, against one aligned
-CT. Networks use four folds, so they learn from 9 or 10 patients where the others have 12, and they train for far less
-than the default time: {_steps(LEG_STEPS)}. "Before" is against the CT as published. Flagged pairs
-({", ".join(flagged) or "none"}) stay in the means. Settings were chosen with these patients in view, four of them
+The figures are from [`validate`](validation.md): means over the patients, each left out of training, against one
+aligned CT. Networks use four folds, so they learn from 9 or 10 patients where the others have 12. They train for far
+less than the default time ({_steps(LEG_STEPS)}),
+and `tissue-unet` and `cyclegan` are still improving when they stop. "Before" is against the CT as published. Flagged
+pairs ({", ".join(flagged) or "none"}) stay in the means. Settings were chosen with these patients in view, four of them
 above all, so new patients may score a little worse. These MRs are already free of shading, and no whole pelvis or head
 was available, so the figures cannot be set beside SynthRAD's. `threshold` needs Dixon or UTE.
 
 {_leg_table(legs["methods"])}
 
-`unet` ranges from {unet["spread"]["mae_hu"]["min"]:.0f} to {unet["spread"]["mae_hu"]["max"]:.0f} HU over the patients, and
-its bone Dice from {unet["spread"]["bone_dice"]["min"]:.2f} to {unet["spread"]["bone_dice"]["max"]:.2f}.
+Over the patients, `unet` has an MAE from {mae["min"]:.0f} to {mae["max"]:.0f} HU, and a bone Dice from
+{dice["min"]:.2f} to {dice["max"]:.2f} (median {dice["median"]:.2f}).
 
 Dose from one beam through bone to a sphere behind it, on the generic machines: the median over the patients, and the
 worst in brackets. The limits are 1% for protons, 0.5% for photons and 1 mm for R80.
 
 {_dose_table(legs["methods"])}
 
-**Simulated** patients: {PATIENTS} [generated](generated-patients.md) heads and {PATIENTS} thoraxes with Dixon fat and water
-and dual UTE, in {FOLDS} folds, against the true CT. Networks train for {_steps(GENERATED_STEPS)}. Generated MR has no
+**Simulated** patients: {PATIENTS} [generated](generated-patients.md) heads and {PATIENTS} thoraxes with Dixon fat
+and water and dual UTE, in {FOLDS} folds, against the true CT.
+Networks train for {_steps(GENERATED_STEPS)}. Generated MR has no
 distortion and no fat-water swaps, so these figures say nothing about real patients.
 
 {_generated_table(generated)}
@@ -48,11 +51,11 @@ distortion and no fat-water swaps, so these figures say nothing about real patie
 
 def on_legs(work, methods=(*NETWORK_METHODS, *CLASSICAL)):
     methods = [method for method in methods if method != "threshold"]
-    runs = [([m for m in methods if m in CLASSICAL and m not in WITH_PHOTONS], ["--dose", "proton"])]
-    runs += [([m for m in methods if m in CLASSICAL and m in WITH_PHOTONS], ["--dose", "proton,photon"])]
-    for method in (method for method in methods if method in LEG_STEPS):
-        doses = "proton,photon" if method in WITH_PHOTONS else "proton"
-        runs.append(([method], ["--steps", LEG_STEPS[method], "--dose", doses]))
+    groups = [[m for m in methods if m in CLASSICAL and (m in WITH_DOSE) == with_dose] for with_dose in (False, True)]
+    runs = [(group, []) for group in groups if group] + [
+        ([m], ["--steps", LEG_STEPS[m]]) for m in methods if m in LEG_STEPS
+    ]
+    runs = [(group, [*words, "--dose", "proton,photon" if group[0] in WITH_DOSE else "none"]) for group, words in runs]
     return _validated(real_data("sarcoma-leg"), work / "legs", runs)
 
 
@@ -61,6 +64,7 @@ def on_generated(work, site):
     cohort = work / f"{site}-cohort"
     if not cohort.exists():
         options = ["--contrasts", contrasts, "--spacing-mm", spacing_mm, "--patients", PATIENTS, "--aligned"]
+        options += ["--seed", 100]  # The methods were tuned on the first few seeds.
         _doseready("generate", "--site", site, *options, "--out", cohort)
     shared = ["--folds", FOLDS, "--dose", "none", "--no-deformable", "--start", "coordinates"]
     runs = [(CLASSICAL, shared), *(([m], [*shared, "--steps", steps]) for m, steps in GENERATED_STEPS.items())]
@@ -70,7 +74,7 @@ def on_generated(work, site):
 def _validated(cohort, work, runs):
     """One work folder, so that every run scores against the same aligned CTs."""
     merged = {"methods": {}}
-    for methods, options in (run for run in runs if run[0]):
+    for methods, options in runs:
         words = ["--method", ",".join(methods), "--work", work, "--out", work.with_name(f"{work.name}-{methods[0]}")]
         found = _doseready("validate", cohort, *words, *options, "--name-patients", "--workers", 2, "--overwrite")
         for method, figures in found["methods"].items():
@@ -100,20 +104,13 @@ def _leg_table(methods):
             f"{found['mae_hu']:.1f} ± {found['spread']['mae_hu']['sd']:.1f}",
             f"{found['unaligned_mae_hu']:.1f}",
             f"{found['bone_dice']:.2f}",
-            f"{sum(best[name]['mae_hu'] < one['mae_hu'] for name, one in found['cases'].items())} of {found['patients']}"
-            * (method != "unet"),
-            _extremes(found, "proton_r80_mm", "max"),
+            sum(best[name]["mae_hu"] < one["mae_hu"] for name, one in found["cases"].items())
+            if method != "unet"
+            else "",
         ]
         for method, found in _ranked(methods)
     ]
-    header = [
-        "method",
-        "MAE ± SD (HU)",
-        "before",
-        "bone Dice",
-        "`unet` is better in",
-        "R80 difference (mm): median (worst)",
-    ]
+    header = ["method", "MAE ± SD (HU)", "before", "bone Dice", "patients in whom `unet` is better"]
     return markdown_table(header, rows)
 
 
@@ -123,14 +120,24 @@ def _dose_table(methods):
             f"`{method}`",
             radiation,
             *(_extremes(methods[method], f"{radiation}_{key}", "max") for key in ("d98_percent", "dmean_percent")),
+            _extremes(methods[method], "proton_r80_mm", "max") if radiation == "proton" else "",
             _extremes(methods[method], f"{radiation}_gamma_percent", "min", 1),
             f"{methods[method][f'{radiation}_patients_within_limits']} of {methods[method]['patients']}",
         ]
         for radiation in ("proton", "photon")
-        for method in reversed(WITH_PHOTONS)
+        for method in reversed(WITH_DOSE)
     ]
     return markdown_table(
-        ["method", "beam", "D98 error (%)", "Dmean error (%)", "2%/2 mm gamma (%)", "within the limits"], rows
+        [
+            "method",
+            "beam",
+            "D98 error (%)",
+            "Dmean error (%)",
+            "R80 difference (mm)",
+            "2%/2 mm gamma (%)",
+            "within the limits",
+        ],
+        rows,
     )
 
 

@@ -33,7 +33,9 @@ def test_the_plan_that_was_made_gives_the_same_verdict_when_it_is_given_back(dos
     given = doseready(*f"{words} --out second --plan first/plan.dcm --bone-probe on".split()).json
     assert made["verdict"] == given["verdict"] == "fail"
     assert [c["value"] for c in given["checks"]] == pytest.approx([c["value"] for c in made["checks"]], abs=0.05)
-    assert "on a generic machine, with stopping power from a generic" in Path(made["report"]).read_text(encoding="utf-8")
+    assert "on a generic machine, with stopping power from a generic" in Path(made["report"]).read_text(
+        encoding="utf-8"
+    )
     assert json.loads((folder / "first" / "results.json").read_text())["checks"] == made["checks"]
     assert not (folder / "second" / "plan.dcm").exists()
 

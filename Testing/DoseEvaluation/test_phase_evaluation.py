@@ -106,6 +106,14 @@ def test_with_its_own_motion_a_test_tumour_is_followed_where_the_references_stay
     assert mean["test"]["min"] < 0.95 * mean["planned"]
 
 
+def test_our_own_lung_plan_covers_the_target_at_rest_so_that_only_motion_can_miss_the_goal():
+    phases = [Phase(str(number), lambda: thorax(0)) for number in range(2)]
+    values = QUICK | {"proton_engine": "auto", "uncertainty_percent": 1.0, "planning_phase": 0, "phases": (0,)}
+    result = evaluate_phases(phases, phases, PhaseSettings.from_values(values), structures=StructureSet((tumour(),)))
+    assert result.summary()["calculation"]["engine"] == "monte-carlo"
+    assert result.planned.structures["GTV"]["d95_gy"] >= 0.95 * 60
+
+
 def test_no_phase_passes_on_a_target_that_we_chose_and_a_couch_is_no_motion():
     ct = on_grid(np.where(Y_MM > 68, 0, water_hu()))
     phases = [Phase(name, lambda: ct) for name in "01"]

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from doseready import mr_only_options
 from doseready.commands import Outcome
@@ -38,7 +39,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
 
     with progress.stage("Reading", 0.0, 0.05):
         ct, cone_beam = read_image(arguments.ct, "CT"), read_image(arguments.cone_beam, "CT")
-        given = mr_only_options.read_treatment(arguments, ct) | {
+        given: dict[str, Any] = mr_only_options.read_treatment(arguments, ct) | {
             "curve": arguments.cone_beam_curve and read_calibration(arguments.cone_beam_curve),
             "field_of_view": arguments.field_of_view and read_mask(arguments.field_of_view),
             "registration": arguments.registration

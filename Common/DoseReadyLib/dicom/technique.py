@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pydicom import Dataset
 
-_KEYWORDS = {
+_KEYWORDS: dict[str, dict[str, tuple[str, ...]]] = {
     "CT": {"tube_voltage_kv": ("KVP",)},
     "MR": {
         "repetition_time_ms": ("RepetitionTime",),

@@ -46,7 +46,7 @@ def refined(warp: Warp, patient: Volume, atlas: Volume, search: Search) -> Warp:
 
 def nearest_affine(warp: Warp, weights: Volume) -> Warp:
     """By weighted least squares."""
-    points_mm = (np.indices(weights.shape).reshape(3, -1).T + 0.5) * weights.spacing_mm
+    points_mm = (np.indices(tuple(weights.shape)).reshape(3, -1).T + 0.5) * weights.spacing_mm
     moves_mm = Warp(np.eye(4)).pulled(warp.field, weights.shape, weights.spacing_mm).reshape(3, -1).T
     roots = np.sqrt(weights.values).reshape(-1, 1)
     change = np.eye(4)

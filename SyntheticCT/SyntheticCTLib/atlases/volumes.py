@@ -84,7 +84,7 @@ def _block_means(values: NDArray[Any], factors: IntArray) -> FloatArray:
 def _between(index: Any, count: int) -> tuple[Any, Any, Any]:
     """The voxels on either side of a continuous index, and the share of the second."""
     inside = min(max(np.float32(index), np.float32(0)), np.float32(count - 1))
-    low = np.int32(inside)
+    low: Any = np.int32(inside)
     return np.uint32(low), np.uint32(min(low + 1, count - 1)), inside - np.float32(low)
 
 

@@ -35,7 +35,7 @@ def predict(mr: PreparedMr, fitted: Fitted) -> Prediction:
     notes = ["The threshold method cannot know this patient's densities, and does not recognise metal."]
     soft_and_fat_hu = (TISSUE_HU[Tissue.SOFT], TISSUE_HU[Tissue.FAT])
     if fat_fraction is None:
-        hu = np.interp(mr.anatomy, (1.3 * DARKER_TISSUE, BRIGHTER_TISSUE), soft_and_fat_hu)
+        hu: FloatArray = np.interp(mr.anatomy, (1.3 * DARKER_TISSUE, BRIGHTER_TISSUE), soft_and_fat_hu)
         notes.append("Without Dixon images, bright tissue was taken as fat.")
     else:
         hu = np.interp(fat_fraction, FAT_FRACTIONS, soft_and_fat_hu)

@@ -29,17 +29,17 @@ SLICES, MIDDLE, PATCH_VOXELS = (-3, -1, 0, 1, 3), 2, 128
 RATE, DECAY = 6e-3, 0.05
 BONE_HU, TYPICAL_ERROR_HU = 200.0, 25.0
 BONE_WEIGHT, ERROR_WEIGHT = 0.1, 0.003
-VIEWS = (((), False), ((1, 2, 3), False), ((2,), True), ((1, 3), True))
+VIEWS: tuple[tuple[tuple[int, ...], bool], ...] = (((), False), ((1, 2, 3), False), ((2,), True), ((1, 3), True))
 """The axes of [channel, z, y, x] to mirror, and whether to swap y and x. The predictions of all are averaged."""
 
 
 def predict(mr: PreparedMr, fitted: Fitted) -> Prediction:
     working, device = ensembles.at_working_size(mr, fitted), torch_device()
     networks = ensembles.networks_of(fitted, len(mr.contrasts), _build, device)
-    runs = [(networks[n % len(networks)], *VIEWS[n % len(VIEWS)]) for n in range(max(len(networks), len(VIEWS)))]
+    runs = [(networks[n % len(networks)], VIEWS[n % len(VIEWS)]) for n in range(max(len(networks), len(VIEWS)))]
 
     def averaged(tile: torch.Tensor) -> torch.Tensor:
-        cts, errors = torch.stack([_viewed(tile, *run) for run in runs], dim=1)
+        cts, errors = torch.stack([_viewed(tile, network, *view) for network, view in runs], dim=1)
         return torch.stack([cts.mean(dim=0), (errors.mean(dim=0).square() + cts.var(dim=0)).sqrt()])
 
     region = predicted_region(working)

@@ -38,7 +38,8 @@ def fit_networks(
     device = runtime.torch_device(network_settings.budget.network_device)
     earlier = _earlier_weights(settings, build(volumes.contrasts, network_settings.width), count)
     job = (settings.method, volumes.digest, replace(network_settings, budget=BudgetSettings()))
-    arrays, steps = {}, []
+    arrays: dict[str, Any] = {}
+    steps = []
     with runtime.process_group(device):
         for number in progress.each(range(count)):
             seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])

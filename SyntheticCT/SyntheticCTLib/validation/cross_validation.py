@@ -91,8 +91,8 @@ class _Run:
             name = one.name if is_named else f"Patient {number}"
             try:
                 case, structures, plan = case_of(one), one.optional("structures"), one.optional("plan")
-            except InputError as error:
-                self._note(f"{name} was left out", error)
+            except InputError as refusal:
+                self._note(f"{name} was left out", refusal)
                 continue
             files = stamps_of([*case.mrs, case.ct, case.mask])
             key = name_for(files, case.names, changed_values(alignment), bool(structures or plan))

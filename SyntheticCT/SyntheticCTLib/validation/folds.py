@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -69,8 +70,8 @@ def run_fold(fold: Fold) -> None:
             if mr.is_cone_beam and not model and fold.method != BASELINE:
                 raise InputError(f"The {fold.method} method takes an MR, not a cone-beam CT.")
             prediction = method.predict(mr, model.fitted if model else Fitted())
-            made = {"hu": np.rint(prediction.hu).astype(np.int16), "seconds": time.perf_counter() - began}
-            made |= {"training_seconds": training_seconds}
+            made: dict[str, Any] = {"seconds": time.perf_counter() - began, "training_seconds": training_seconds}
+            made["hu"] = np.rint(prediction.hu).astype(np.int16)
             made["uncertainty_hu"] = uncertainty_of(prediction, mr).astype(np.float16)
             made["unfit"] = check_input(mr, pair.scans, fold.method, model.input_ranges if model else {}).is_unfit
         except InputError as error:
