@@ -69,7 +69,7 @@ def evaluate_phases(
         first = evaluate(
             planning_ct,
             planning.test.read(),
-            settings.evaluation if plan else _planning_for_coverage(settings.evaluation),
+            settings.evaluation,
             plan=plan,
             structures=structures,
             prescription_gy=prescription_gy,
@@ -212,14 +212,6 @@ class _Cycle:
             goals=check_goals(self.goals, dvhs, target),
             target_curve_gy=np.array([dvhs[target].dose_at_percent(percent) for percent in CURVE_PERCENTS], float),
         )
-
-
-def _planning_for_coverage(settings: EvaluationSettings) -> EvaluationSettings:
-    """In lung, Monte Carlo finds the quick proton plan uneven. It could miss the goal at rest, and blame the motion."""
-    plan = settings.plan
-    if plan.modality != "proton" or plan.dose.proton_engine == "pencil-beam" or plan.asks_for_optimisation:
-        return settings
-    return replace(settings, plan=replace(plan, objectives=DEFAULT_GOAL))
 
 
 def _for_later_phases(first: Evaluation) -> EvaluationSettings:

@@ -89,7 +89,8 @@ class PhaseEvaluation:
                 places = [listed(names)] if names else []
                 places += [name for name, dose in self._sums.items() if dose.goals[index].outcome == outcome]
                 if places:
-                    sentences.append(f'The plan {words} "{_goal_text(planned)}" in {" and in ".join(places)}.')
+                    at_rest = " It already misses that at rest, on the planning CT." * (planned.outcome == "fail")
+                    sentences.append(f'The plan {words} "{_goal_text(planned)}" in {" and in ".join(places)}.{at_rest}')
         return tuple(sentences)
 
     @property

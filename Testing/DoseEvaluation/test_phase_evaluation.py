@@ -106,12 +106,13 @@ def test_with_its_own_motion_a_test_tumour_is_followed_where_the_references_stay
     assert mean["test"]["min"] < 0.95 * mean["planned"]
 
 
-def test_our_own_lung_plan_covers_the_target_at_rest_so_that_only_motion_can_miss_the_goal():
+def test_a_goal_that_is_missed_at_rest_is_not_blamed_on_breathing():
+    """No dose but an even one has its mean, the prescription, in 99% of the target."""
     phases = [Phase(str(number), lambda: thorax(0)) for number in range(2)]
-    values = QUICK | {"proton_engine": "auto", "uncertainty_percent": 1.0, "planning_phase": 0, "phases": (0,)}
-    result = evaluate_phases(phases, phases, PhaseSettings.from_values(values), structures=StructureSet((tumour(),)))
-    assert result.summary()["calculation"]["engine"] == "monte-carlo"
-    assert result.planned.structures["GTV"]["d95_gy"] >= 0.95 * 60
+    settings = PhaseSettings.from_values(QUICK | {"planning_phase": 0, "goals": "D99% >= 100%"})
+    result = evaluate_phases(phases, phases, settings, structures=StructureSet((tumour(),)))
+    assert "already misses that at rest" in result.flags[0]
+    assert not any("Plan: " in note for note in result.notes)
 
 
 def test_no_phase_passes_on_a_target_that_we_chose_and_a_couch_is_no_motion():
