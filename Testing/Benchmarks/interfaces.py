@@ -64,8 +64,8 @@ def measure(work, sizes=SIZES):
     jobs = _jobs(_model(work))
     folders = {name: _patient(work / name, size) for name, size in sizes.items()}
     for job in jobs:  # Compiles the loops.
-        _command_line(*job.words(next(iter(folders.values()))))
-    help_s, help_bytes = min(_command_line("--help") for _ in range(3))
+        command_line(*job.words(next(iter(folders.values()))))
+    help_s, help_bytes = min(command_line("--help") for _ in range(3))
     with tempfile.TemporaryDirectory() as settings:
         application.start(settings)
         slicer.app.load_modules([ROOT / name for name in ("Common", "DoseEvaluation", "SyntheticCT")])
@@ -106,7 +106,7 @@ def _model(work):
         patient = generate_pelvis(seed, TRAINING_SPACING_MM)
         for name, image in {"mr": patient.mr, "ct": patient.ct}.items():
             write_image(image, work / "cohort" / str(seed) / f"{name}.mha", True)
-    _command_line("train", work / "cohort", *FOREST, "--no-deformable", "--out", work / "model", "--overwrite")
+    command_line("train", work / "cohort", *FOREST, "--no-deformable", "--out", work / "model", "--overwrite")
     return work / "model"
 
 
@@ -126,7 +126,7 @@ def _rows(cases, deadline):
         if taken and (is_cold or time.monotonic() + 1.2 * max(taken.values()) > deadline):
             continue
         if interface == "command line":
-            taken[interface, call], peak_bytes[key] = _command_line(*job.words(folder))
+            taken[interface, call], peak_bytes[key] = command_line(*job.words(folder))
         else:
             taken[interface, call] = _in_slicer(job, folder, interface, call)
     for key, taken in seconds.items():
@@ -134,7 +134,7 @@ def _rows(cases, deadline):
         yield [*key, *times, f"{peak_bytes[key] / 1e9:.2f}"]
 
 
-def _command_line(*words):
+def command_line(*words):
     """The seconds, and the peak memory in bytes."""
     command = [sys.executable, "-S", "-c", METER, sys.executable, "-m", "doseready", *map(str, words)]
     finished = subprocess.run(command, capture_output=True, text=True)
