@@ -17,7 +17,7 @@ from Testing.figures import WORK
 
 CACHE = WORK / "pyradmc"
 SSD_MM, VOXEL_MM, WIDTH_MM, DEPTH_MM = 1000.0, 2.5, 200.0, 250.0
-BATCHES, PHOTONS_PER_BATCH = 12, 10_000_000
+BATCHES, PHOTONS_PER_BATCH = 16, 10_000_000
 CREDIT = "pyRadMC 0.2.1 (Wahl; Apache-2.0) with the spectra of Ali and Rogers (2012)"
 
 
