@@ -15,7 +15,7 @@ from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.cohort_files import stem
 from DoseReadyLib.contrasts import ACQUISITIONS, CONTRASTS, FAT, IN_PHASE, OPPOSED_PHASE, T1, T2, UTE1, UTE2, WATER
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.provenance import provenance_of
+from DoseReadyLib.provenance import named, provenance_of
 
 _SPELLINGS = {name.replace("-", ""): name for name in CONTRASTS} | {
     "t1w": T1,
@@ -59,7 +59,23 @@ def contrast_names(mrs: Sequence[sitk.Image], stated: Sequence[str], trained: Se
     left = [name for name in trained if not name or name not in known]
     for _ in range(sum(bool(name) and name not in trained for name in given)):
         left.remove("")
-    return tuple(name or ("" if its_own else left.pop(0)) for name, its_own in zip(known, given, strict=True))
+    names = tuple(name or ("" if its_own else left.pop(0)) for name, its_own in zip(known, given, strict=True))
+    for mr, name, its_own in zip(mrs, names, given, strict=True):
+        if name and not its_own:
+            _require_no_other_name(mr, name, trained)
+    return names
+
+
+def _require_no_other_name(mr: sitk.Image, name: str, trained: Sequence[str]) -> None:
+    """A word in a file's name is too weak to reorder by, as t2 may be a second visit, but not to go against."""
+    words = re.split(r"[\W_]+", stem(Path(provenance_of(mr).source)))
+    runs = {*words, *map("".join, itertools.pairwise(words))} - {"in"}
+    hints = {_SPELLINGS[run] for run in runs if run in _SPELLINGS}
+    if hints and name not in hints and (len(words) == 1 or hints & set(trained)):
+        raise InputError(
+            f"By its place the {named(mr, 'MR')} is the model's {name}, but its name says {min(hints)}. Give "
+            f"{', '.join(one or 'an unnamed MR' for one in trained)}, or say what each MR is with --contrasts."
+        )
 
 
 def checked_names(names: Sequence[str], count: int) -> tuple[str, ...]:

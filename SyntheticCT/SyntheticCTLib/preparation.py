@@ -84,14 +84,19 @@ def prepare(
     signals = [_signal(mr, grid) for mr in mrs]
     groups = acquisitions_in(names)
     wholes = [whole_signal({names[n]: signals[n] for n in members}) for members in groups]
-    inside = _outline(wholes[0], grid, body)
-    for members, whole in progress.each(list(zip(groups, wholes, strict=True))):
-        if len(members) > 1:
-            require_true_names({names[n]: signals[n] for n in members}, inside, spacing)
-        if (whole[inside] > 0).mean() < 0.5:
+    outline = _outline(wholes[0], grid, body)
+    for members, whole in zip(groups, wholes, strict=True):
+        if (whole[outline] > 0).mean() < 0.5:
             raise InputError(
                 f"The {named(mrs[members[0]], 'MR')} has no signal in most of the body. Check what it covers."
             )
+    lacking = _lacking_a_contrast(mrs[1:], wholes[1:], outline, grid)
+    inside = outline & ~lacking
+    if inside.sum() < 0.5 * outline.sum():
+        raise InputError(f"The other MRs miss most of the body in the {named(mrs[0], 'MR')}. Check what they cover.")
+    for members, whole in progress.each(list(zip(groups, wholes, strict=True))):
+        if len(members) > 1:
+            require_true_names({names[n]: signals[n] for n in members}, inside, spacing)
         even = unshaded(whole, inside, grid) if settings.correct_bias else whole
         if members is groups[0]:
             ratio = float(np.divide(*_tissue_levels(even[:, ::2, ::2], inside[:, ::2, ::2])[::-1]))
@@ -101,7 +106,7 @@ def prepare(
         gain = np.divide(even, whole, out=np.ones_like(even), where=whole > 0) / _tissue_levels(even, inside)[0]
         for n in members:
             signals[n] = (signals[n] * gain * DARKER_TISSUE).astype(np.float32)
-    return PreparedMr(grid, tuple(signals), inside, unscanned(wholes[0], inside, spacing), names, ratio)
+    return PreparedMr(grid, tuple(signals), inside, unscanned(wholes[0], outline, spacing) | lacking, names, ratio)
 
 
 def given_outline(grid: sitk.Image, body: sitk.Image) -> BoolArray:
@@ -117,6 +122,19 @@ def _outline(signal: FloatArray, grid: sitk.Image, body: sitk.Image | None) -> B
         what = named(grid, "MR") if body is None else named(body, "body mask")
         raise InputError(f"The {what} shows no body of {MIN_BODY_CC:.0f} cc or more. Check the image and its spacing.")
     return inside
+
+
+def _lacking_a_contrast(
+    further: Sequence[sitk.Image], signals: Sequence[FloatArray], body: BoolArray, grid: sitk.Image
+) -> BoolArray:
+    """Where a further MR has no data. A method would take its zeros there for bone or gas."""
+    lacking = np.zeros(body.shape, bool)
+    for mr in further:
+        lacking |= body & ~images.coverage(mr, grid)
+    for signal in signals:
+        lacking |= body & unscanned(signal, body & (signal > 0), images.spacing_zyx_mm(grid))
+        lacking |= body & ~signal.any(axis=(1, 2), keepdims=True)
+    return lacking
 
 
 def _signal(mr: sitk.Image, grid: sitk.Image) -> FloatArray:

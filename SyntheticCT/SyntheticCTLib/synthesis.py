@@ -135,8 +135,9 @@ def _prepared(
                 f"{'The model' if model else 'A method without a model'} takes {wanted}, and the "
                 f"{named(scan, 'input')} is none. Use a model trained on its kind."
             )
+        if model:  # Slicer cannot check the kind until it knows what the model takes.
+            require_kind(scan, modality)
     if modality == "CT":
-        require_kind(mrs[0], "CT")
         return prepare_cone_beam(mrs[0], preparation, body), mrs
     trained = (model.contrast_names or ("",) * model.contrasts) if model else None
     names = contrast_names(mrs, settings.contrasts, trained)

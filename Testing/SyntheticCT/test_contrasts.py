@@ -10,6 +10,7 @@ from DoseReadyLib import images
 from DoseReadyLib.contrasts import DIXON, DUAL_UTE
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image
+from DoseReadyLib.no_data import no_data
 from DoseReadyLib.phantoms import generate
 from DoseReadyLib.provenance import with_provenance
 from SyntheticCTLib.acquisitions import contrast_names, require_true_names
@@ -147,3 +148,35 @@ def test_the_command_line_reads_contrasts_from_file_names_and_tissues_from_optio
     segments = ["--structures", folder / "structures.dcm", "--tissue", "PTV=2500"]
     assert doseready("synthesize", *echoes, *segments, "--out", tmp_path / "bulk.mha").code == 0
     assert images.values_of(read_image(tmp_path / "bulk.mha")).max() == 2500
+
+
+@pytest.mark.parametrize(
+    ("files", "trained"),
+    [(["t2.nii.gz", "t1.nii.gz"], ("t1", "t2")), (["sub-1_T2w.nii", "b.nii"], ("t1", "t2")), (["T2.mha"], ("t1",))],
+)
+def test_a_file_is_not_taken_for_another_contrast_than_its_name_says(pelvis, files, trained):
+    mrs = [with_provenance(pelvis.mr[:], source=file) for file in files]
+    with pytest.raises(InputError, match="name says t2"):
+        contrast_names(mrs, (), trained)
+    assert contrast_names(mrs, trained, trained) == trained
+
+
+@pytest.mark.parametrize(("files", "trained"), [(["t1.mha", "in.mha"], ("t1", "t2")), (["visit_t2.mha"], ("t1",))])
+def test_a_name_that_contradicts_nothing_leaves_the_models_order(pelvis, files, trained):
+    assert contrast_names([with_provenance(pelvis.mr[:], source=file) for file in files], (), trained) == trained
+
+
+@pytest.mark.parametrize("is_padded", [False, True])
+@pytest.mark.parametrize("part", [np.s_[:, :, 8:], np.s_[25:, :, :]])
+def test_where_a_second_contrast_ends_the_ct_has_no_data(pelvis, part, is_padded):
+    first, second = pelvis.mrs["in-phase"], pelvis.mrs["ute2"][part]
+    covered, body = images.coverage(second, first), body_of(pelvis)
+    second = images.resample(second, first, 0.0) if is_padded else second
+    settings = SynthesisSettings.from_values({"method": "water", "contrasts": ("t1", "t2"), "correct_bias": False})
+    missing = no_data(synthesize([first, second], settings).ct)
+    assert missing[body & ~covered].mean() > 0.97 and not missing[covered].any()
+
+
+def test_a_single_slice_is_refused_whichever_way_it_comes_in(pelvis, model):
+    with pytest.raises(InputError, match="single slice"):
+        synthesize([pelvis.mrs[name][:, :, 10:11] for name in FAT_FIRST], SynthesisSettings(), model)

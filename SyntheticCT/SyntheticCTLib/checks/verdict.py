@@ -64,9 +64,8 @@ def coverage_notes(mr: PreparedMr) -> list[str]:
         cuts = ", and it cuts the body" if is_cropped(mr) else ""
         notes.append(f"What lies beyond the cone-beam CT's field of view is marked as no data{cuts}.")
     elif mr.unscanned.any():
-        notes.append(
-            "The MR's signal ends before its edge does. What lies beyond is unknown, and is marked as no data."
-        )
+        ends = "The MR's signal ends before its edge does" if len(mr.contrasts) == 1 else "One or more MRs end early"
+        notes.append(f"{ends}. What lies beyond is unknown, and is marked as no data.")
     return notes
 
 
