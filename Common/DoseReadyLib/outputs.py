@@ -1,9 +1,10 @@
 """Outputs appear whole or not at all, and never replace a user's file unasked."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from DoseReadyLib.errors import InputError
@@ -37,6 +38,20 @@ def new_output(path: Path, overwrite: bool = False) -> Iterator[Path]:
             _move_into_place(draft, target)
     except OSError as error:
         raise InputError(f"Output {path} cannot be written: {error.strerror or error}.") from error
+
+
+def remove_scratch(folder: Path) -> None:
+    """Removes what is named by a digest of 24 digits, and drafts that a killed job left. The rest may be the user's."""
+    for entry in folder.iterdir() if folder.is_dir() else ():
+        if not re.fullmatch(r"[0-9a-f]{24}(\.\w+)?|\.doseready-\w+", entry.name):
+            continue
+        with suppress(OSError):
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _holds_something(path: Path) -> bool:

@@ -10,6 +10,7 @@ from SyntheticCTLib.methods import TRAINED_METHODS, UNTRAINED_METHODS
 from SyntheticCTLib.networks.settings import NetworkSettings
 
 STOPPING_POWER = "stopping-power"
+PATH_SETTINGS = ("checkpoints", "start_from", "ct_calibration")
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,7 @@ class LearningSettings(Settings):
 
     def recorded(self) -> dict[str, Any]:
         """The values that a model or a report may hold. A path can name a patient."""
-        paths = ("checkpoints", "start_from", "ct_calibration")
-        return {name: value for name, value in self.values().items() if name not in paths}
+        return {name: value for name, value in self.values().items() if name not in PATH_SETTINGS}
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from DoseReadyLib import images, progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image, read_mask
+from DoseReadyLib.outputs import check_output, remove_scratch
 from DoseReadyLib.provenance import SIMULATED, provenance_of
 from DoseReadyLib.threads import in_threads, one_blas_thread
 from SyntheticCTLib.alignment import Alignment, align_prepared
@@ -16,7 +17,7 @@ from SyntheticCTLib.checks.traits import technique_of, traits_of
 from SyntheticCTLib.cohort import Case
 from SyntheticCTLib.cone_beam import prepare_cone_beam
 from SyntheticCTLib.methods.protocol import trained_method_named
-from SyntheticCTLib.model import Model
+from SyntheticCTLib.model import Model, load_model
 from SyntheticCTLib.pairs import StoredPairs, TrainingPair
 from SyntheticCTLib.preparation import CONE_BEAM, prepare
 from SyntheticCTLib.settings import AlignmentSettings, TrainingSettings
@@ -36,7 +37,9 @@ PATIENTS_AT_ONCE = 4
 def train(cases: Sequence[Case], settings: TrainingSettings) -> Model:
     if not cases:
         raise InputError("There is no patient to train on.")
-    ct_calibration(settings)  # A faulty table is refused before any work.
+    ct_calibration(settings)  # A faulty table or first model is refused before any work.
+    if settings.network.start_from:
+        load_model(settings.network.start_from)
     with tempfile.TemporaryDirectory(prefix="doseready-") as scratch:
         paths = [Path(scratch, f"{number}.npz") for number in range(len(cases))]
         with progress.stage("Aligning each CT to its MR", 0.0, 0.35):
@@ -48,6 +51,15 @@ def train(cases: Sequence[Case], settings: TrainingSettings) -> Model:
             return fit_model(StoredPairs(paths), settings, all(simulated))
 
 
+def check_model_output(
+    path: Path, overwrite: bool, cohort: Path, cases: Sequence[Case], settings: TrainingSettings
+) -> None:
+    files = [Path(name) for name in (settings.output.ct_calibration, settings.network.start_from) if name]
+    check_output(path, overwrite, [cohort, *files, *(one for case in cases for one in (*case.mrs, case.ct, case.mask))])
+    if path.is_dir():
+        raise InputError(f"Output {path} is a folder. Name the model's file, such as pelvis.doseready.")
+
+
 @contextmanager
 def checkpoints_beside(model_path: Path, settings: TrainingSettings) -> Iterator[TrainingSettings]:
     """Unless the user names a folder, checkpoints lie beside the model until it has been written."""
@@ -56,10 +68,7 @@ def checkpoints_beside(model_path: Path, settings: TrainingSettings) -> Iterator
         return
     folder = model_path.with_name(f"{model_path.name}.checkpoints")
     yield TrainingSettings.from_values(settings.values() | {"checkpoints": str(folder)})
-    for checkpoint in folder.glob("*.safetensors"):
-        checkpoint.unlink()
-    with suppress(OSError):
-        folder.rmdir()
+    remove_scratch(folder)
 
 
 def fit_model(pairs: Sequence[TrainingPair], settings: TrainingSettings, simulated: bool = False) -> Model:

@@ -26,7 +26,8 @@ from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.preparation import prepare
 from SyntheticCTLib.settings import PreparationSettings, SynthesisSettings, TrainingSettings
 from SyntheticCTLib.synthesis import synthesize
-from SyntheticCTLib.training import fit_model
+from SyntheticCTLib.training import checkpoints_beside, fit_model
+from Testing.SyntheticCT.test_cohort import touch
 
 CPU = torch.device("cpu")
 
@@ -110,6 +111,31 @@ def test_transfer_learning_starts_from_the_earlier_weights(pairs, tmp_path):
     np.testing.assert_allclose(*(model.fitted.arrays["0.stem.0.weight"] for model in (first, second)), atol=2e-3)
     with pytest.raises(InputError, match="same method"):
         trained(pairs, "cyclegan", steps=1, start_from=str(tmp_path / "first"))
+
+
+def test_a_checkpoint_is_not_resumed_once_the_first_model_has_changed(pairs, tmp_path):
+    for seed in (5, 6):
+        first = trained(pairs, steps=1, batch=2, seed=seed)
+        save_model(first, tmp_path / "first", overwrite=True)
+        second = trained(pairs, steps=1, batch=2, start_from=str(tmp_path / "first"), checkpoints=str(tmp_path))
+    np.testing.assert_allclose(*(model.fitted.arrays["0.stem.0.weight"] for model in (first, second)), atol=2e-3)
+
+
+def test_training_removes_only_its_own_checkpoints(pairs, tmp_path):
+    (folder := tmp_path / "model.checkpoints").mkdir()
+    (folder / "best.safetensors").touch()
+    with checkpoints_beside(tmp_path / "model", TrainingSettings.from_values({"steps": 1, "batch": 2})) as resumable:
+        fit_model(pairs, resumable)
+        assert len(list(folder.iterdir())) == 2
+    assert [path.name for path in folder.iterdir()] == ["best.safetensors"]
+
+
+@pytest.mark.parametrize(("out", "cause"), [("first", "replace the input"), ("empty", "is a folder")])
+def test_a_model_replaces_neither_the_one_it_starts_from_nor_a_folder(doseready, tmp_path, out, cause):
+    touch(tmp_path, "cohort/a/mr.mha", "cohort/a/ct.mha", "first")
+    (tmp_path / "empty").mkdir()
+    options = ["--start-from", tmp_path / "first", "--out", tmp_path / out, "--overwrite"]
+    assert cause in doseready("train", tmp_path / "cohort", *options).refusal
 
 
 def test_a_network_with_a_weight_that_is_no_number_is_refused(pairs, tmp_path):

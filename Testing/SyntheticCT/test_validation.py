@@ -18,7 +18,10 @@ from DoseReadyLib import images
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import write_image
 from DoseReadyLib.phantoms.pelvis import generate_pelvis
-from SyntheticCTLib.cohort import Case
+from SyntheticCTLib.cohort import Case, case_of, patients_in
+from SyntheticCTLib.model import save_model
+from SyntheticCTLib.settings import TrainingSettings
+from SyntheticCTLib.training import train
 from SyntheticCTLib.validation import work
 from SyntheticCTLib.validation.cross_validation import validate
 from SyntheticCTLib.validation.folds import folds_of
@@ -85,6 +88,23 @@ def finished(cohort, tmp_path_factory):
     return validation, folder, values
 
 
+@pytest.fixture
+def ran(monkeypatch):
+    """The names of the jobs, which run in this process."""
+    names = []
+
+    def here(jobs, *_):
+        for key, job in jobs.items():
+            names.append(job.func.__name__)
+            try:
+                yield key, job()
+            except InputError as error:
+                yield key, error
+
+    monkeypatch.setattr(work, "on_cluster", here)
+    return names
+
+
 def test_every_method_is_scored_on_every_good_patient_despite_a_killed_worker(finished):
     methods = finished[0].summary()["methods"]
     assert list(methods)[-1] == "water" and {"forest", "bulk"} < set(methods)
@@ -111,20 +131,9 @@ def test_a_damaged_and_a_repeated_patient_are_reported_without_their_names(finis
     assert "simulated" in (folder / "out" / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_second_run_repeats_only_what_is_missing(finished, cohort, doseready, tmp_path, monkeypatch):
+def test_a_second_run_repeats_only_what_is_missing(finished, cohort, doseready, tmp_path, ran):
     validation, folder, values = finished
     next((folder / "work" / "scores").iterdir()).unlink()
-    ran = []
-
-    def here(jobs, *_):
-        for key, job in jobs.items():
-            ran.append(job.func.__name__)
-            try:
-                yield key, job()
-            except InputError as error:
-                yield key, error
-
-    monkeypatch.setattr(work, "on_cluster", here)
     options = [f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items() if value is not False]
     options += ["--no-deformable", "--no-correct-bias", "--work", values["work"], "--name-patients", "--json"]
     again = doseready("validate", cohort, "--method", "forest,bulk", "--out", tmp_path / "again", *options).json
@@ -158,6 +167,47 @@ def test_each_patient_is_tested_once_by_a_model_that_never_saw_it(count, folds, 
     assert sorted(int(one.case.name) for fold in found for one in fold.tested) == list(range(count))
     assert all(set(fold.training) == set(patients) - set(fold.tested) for fold in found)
     assert len({fold.folder for fold in found}) == len(found) == min(folds or (4 if method == "unet" else 99), count)
+
+
+def test_scans_of_one_patient_share_a_fold():
+    scans = [Reference(Case(name, (), Path()), Path(str(n)), None, None) for n, name in enumerate("aabcb")]
+    found = folds_of("forest", scans, ValidationSettings(), Path("work"))
+    assert ["".join(one.case.name for one in fold.tested) for fold in found] == ["aa", "bb", "c"]
+    assert ["".join(one.case.name for one in fold.training) for fold in found] == ["bcb", "aac", "aabb"]
+
+
+def test_a_patient_that_the_first_weights_learned_from_is_not_scored(cohort, tmp_path, ran):
+    values = {"deformable": False, "correct_bias": False, "start": "coordinates", "steps": 1, "batch": 2}
+    model = train([case_of(patients_in(cohort)[1])], TrainingSettings.from_values(values))
+    save_model(model, tmp_path / "first")
+    values |= {"start_from": str(tmp_path / "first"), "radiations": ("none",)}
+    with pytest.raises(InputError, match="Patient 2 was left out: the model that training starts from"):
+        validate(cohort, ValidationSettings.from_values(values), tmp_path / "out")
+
+
+def test_unknown_contrasts_of_other_names_are_not_taken_for_the_same(cohort, tmp_path, ran):
+    for patient, second in (("Adams", "mr_pd.mha"), ("Baker", "mr_stir.mha")):
+        folder = shutil.copytree(cohort / patient, tmp_path / "cohort" / patient)
+        shutil.copy(folder / "mr.mha", folder / second)
+    settings = ValidationSettings.from_values(QUICK | {"methods": ("forest",)})
+    with pytest.raises(InputError, match="Patient 2 was left out: its contrasts"):
+        validate(tmp_path / "cohort", settings, tmp_path / "out")
+
+
+def test_only_a_runs_own_passing_work_is_deleted(tmp_path):
+    folder = tmp_path / "out.work"
+    ours, theirs = folder / "pairs" / work.name_for("a") / "record.json", folder / "pairs" / "notes.json"
+    with work.work_folder("", tmp_path / "out"):
+        work.keep({}, ours)
+    assert not folder.exists()
+    with work.work_folder("", tmp_path / "out"):
+        work.keep({}, ours)
+        work.keep({}, theirs)
+    assert list(theirs.parent.iterdir()) == [theirs]
+    for named in (str(folder), ""):
+        with work.work_folder(named, tmp_path / "out"):
+            work.keep({}, ours)
+    assert ours.exists()
 
 
 def test_a_method_that_missed_a_patient_cannot_rank_first():

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
-from DoseReadyLib.outputs import check_output
 from SyntheticCTLib.settings import TrainingSettings
 
 
@@ -23,13 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     from SyntheticCTLib.cohort import read_cohort, without
     from SyntheticCTLib.model import save_model
-    from SyntheticCTLib.training import checkpoints_beside, train
+    from SyntheticCTLib.training import check_model_output, checkpoints_beside, train
 
     settings = settings_from(arguments, TrainingSettings)
     cases = read_cohort(arguments.cohort)
-    inputs = [arguments.cohort, *(path for case in cases for path in (*case.mrs, case.ct, case.mask))]
-    inputs += [Path(table)] if (table := settings.output.ct_calibration) else []
-    check_output(arguments.out, arguments.overwrite, inputs)
+    check_model_output(arguments.out, arguments.overwrite, arguments.cohort, cases, settings)
     with checkpoints_beside(arguments.out, settings) as resumable:
         model = train(without(cases, tuple(arguments.leave_out)), resumable)
         if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":

@@ -22,4 +22,4 @@ class BudgetSettings(Settings):
     checkpoints: str = setting(
         "", "A folder that keeps a network's state every minute, so that the same job can resume.", advanced=True
     )
-    network_device: str = setting("auto", "Where networks run.", choices=DEVICES, advanced=True)
+    network_device: str = setting("auto", "Where networks train.", choices=DEVICES, advanced=True)

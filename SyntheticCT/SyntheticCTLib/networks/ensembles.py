@@ -15,6 +15,7 @@ from DoseReadyLib.networks import runtime
 from DoseReadyLib.networks.settings import BudgetSettings
 from DoseReadyLib.networks.training import Lesson, train_network
 from DoseReadyLib.networks.weights import weights_fit, weights_of, with_weights
+from SyntheticCTLib.checksums import SEEN, checksum_of
 from SyntheticCTLib.description import working_grid
 from SyntheticCTLib.methods.protocol import Fitted
 from SyntheticCTLib.model import load_model
@@ -36,8 +37,9 @@ def fit_networks(
     """Trains `count` networks in turn, each for its share of the time."""
     network_settings = settings.network
     device = runtime.torch_device(network_settings.budget.network_device)
-    earlier = _earlier_weights(settings, build(volumes.contrasts, network_settings.width), count)
-    job = (settings.method, volumes.digest, replace(network_settings, budget=BudgetSettings()))
+    earlier = _earlier(settings, build(volumes.contrasts, network_settings.width), count)
+    digest = volumes.digest + "".join(checksum_of(weights) for _, weights in sorted(earlier.arrays.items()))
+    job = (settings.method, digest, replace(network_settings, budget=BudgetSettings()))
     arrays: dict[str, Any] = {}
     steps = []
     with runtime.process_group(device):
@@ -45,12 +47,14 @@ def fit_networks(
             seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])
             torch.manual_seed(seed)
             network = build(volumes.contrasts, network_settings.width)
-            network = on_device(with_weights(network, earlier, f"{number}.") if earlier else network, device)
-            lesson = teach(network, number)
+            if earlier.arrays:
+                with_weights(network, earlier.arrays, f"{number}.")
+            lesson = teach(on_device(network, device), number)
             steps.append(train_network(lesson, repr(job), network_settings.budget, seed, 1 / count))
             arrays |= weights_of(network, f"{number}.")
         details = {"width": network_settings.width, "steps": steps, "processes": runtime.process_count()}
-    return Fitted(arrays, details | {"spacing_zyx_mm": volumes.spacing_zyx_mm.tolist()})
+    seen = sorted({*volumes.checksums, *earlier.details.get(SEEN, ())})
+    return Fitted(arrays, details | {"spacing_zyx_mm": volumes.spacing_zyx_mm.tolist(), SEEN: seen})
 
 
 def networks_of(fitted: Fitted, contrasts: int, build: Build, device: torch.device) -> list[nn.Module]:
@@ -85,13 +89,13 @@ def on_grid_of(mr: PreparedMr, working: PreparedMr, maps: Sequence[FloatArray]) 
     return [images.regridded(values, working.grid, mr.grid) for values in maps]
 
 
-def _earlier_weights(settings: TrainingSettings, network: nn.Module, count: int) -> dict[str, Any]:
+def _earlier(settings: TrainingSettings, network: nn.Module, count: int) -> Fitted:
     if not (path := settings.network.start_from):
-        return {}
+        return Fitted()
     model = load_model(path)
     arrays = model.fitted.arrays
     if model.method != settings.method or not all(weights_fit(network, arrays, f"{n}.") for n in range(count)):
         raise InputError(
             f'Model "{path}" cannot start this training: it needs the same method, contrasts, width and members.'
         )
-    return arrays
+    return model.fitted

@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from DoseReadyLib import images, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
+from SyntheticCTLib.checksums import checksum_of
 from SyntheticCTLib.description import working_grid
 from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.preparation import PreparedMr
@@ -54,17 +55,20 @@ class TrainingVolumes:
     spacing_zyx_mm: FloatArray
     contrasts: int
     digest: str
+    checksums: list[str]
+    """Of each prepared MR."""
 
 
 @contextmanager
 def training_volumes(pairs: Sequence[TrainingPair], finest_mm: float = FINEST_VOXEL_MM) -> Iterator[TrainingVolumes]:
     """They wait on disk, so that a cohort's size does not set the memory needed."""
     spacing = np.maximum(np.median([pair.mr.spacing_zyx_mm for pair in pairs], axis=0), finest_mm)
-    random, digest, patients = np.random.default_rng(0), hashlib.sha256(), []
+    random, digest, patients, checksums = np.random.default_rng(0), hashlib.sha256(), [], []
     with tempfile.TemporaryDirectory(prefix="doseready-", ignore_cleanup_errors=True) as scratch:
         with progress.stage("Preparing the training images", 0.0, 0.01):
             for number in progress.each(range(len(pairs))):
                 pair = pairs[number]
+                checksums.append(checksum_of(pair.mr.anatomy))
                 pair = pair.on_grid(working_grid(pair.mr, spacing))
                 known = pair.known(reach_voxels=3)
                 hu = np.maximum(pair.hu, images.AIR_HU)
@@ -73,7 +77,7 @@ def training_volumes(pairs: Sequence[TrainingPair], finest_mm: float = FINEST_VO
                 digest.update(channels.data)
                 patients.append(TrainingVolume(path, _centres(hu, pair.mask, random)))
         with progress.stage("Training the network", 0.01, 1.0):
-            yield TrainingVolumes(patients, spacing, len(pairs[0].mr.contrasts), digest.hexdigest())
+            yield TrainingVolumes(patients, spacing, len(pairs[0].mr.contrasts), digest.hexdigest(), checksums)
 
 
 def _centres(hu: FloatArray, mask: BoolArray, random: np.random.Generator) -> IntArray:

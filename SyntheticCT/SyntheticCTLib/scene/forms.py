@@ -23,6 +23,7 @@ def _train() -> Form:
         PathField("out", "Save model as", "A new file, such as pelvis.doseready.", "new file", required=True),
         TextField("leave_out", "Leave out", "Patients to keep for testing, with commas between them."),
         file_field(TrainingSettings, "ct_calibration"),
+        file_field(TrainingSettings, "start_from"),
     ]
     purpose = "Learns from patients who have both an MR and a CT. They are read from disk, not from the scene."
     return Form("train", "Train a model", purpose, inputs, [TrainingSettings], _training_arguments)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output, new_output
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.scene.display import Look
@@ -20,7 +19,7 @@ from SyntheticCTLib import tasks
 from SyntheticCTLib.scene.mr_only import MrOnlyLogic
 from SyntheticCTLib.scene.synthesis import check_of, synthesis_steps
 from SyntheticCTLib.scene.validation import validation_steps
-from SyntheticCTLib.settings import AlignmentSettings, TrainingSettings
+from SyntheticCTLib.settings import PATH_SETTINGS, AlignmentSettings, TrainingSettings
 
 
 class SyntheticCTLogic(MrOnlyLogic):
@@ -57,12 +56,10 @@ class SyntheticCTLogic(MrOnlyLogic):
         **settings: Any,
     ) -> Steps[Result]:
         """Fit a model to a cohort's folder or CSV list, and write it to the file `out`."""
-        method = TrainingSettings.from_values(settings).method
         destination = absolute(out)
         check_output(destination, overwrite)
-        if destination.is_dir():
-            raise InputError(f"Output {destination} is a folder. Name the model's file, such as pelvis.doseready.")
-        settings |= {"ct_calibration": str(absolute(table))} if (table := settings.get("ct_calibration")) else {}
+        settings |= {name: str(absolute(settings[name])) for name in PATH_SETTINGS if settings.get(name)}
+        method = TrainingSettings.from_values(settings).method
         left_out = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
         arguments = {"cohort": absolute(cohort), "leave_out": left_out, "destination": destination}
         trained = yield Call(tasks.for_methods(tasks.TRAIN, method), arguments | {"settings": settings})

@@ -1,9 +1,7 @@
 """Aligns each patient, trains and runs each method fold by fold, scores all alike, and writes the report."""
 
-import shutil
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,18 +9,20 @@ from typing import Any
 
 from DoseEvaluationLib.evaluation_settings import files_in
 from DoseReadyLib import progress
-from DoseReadyLib.cohort_files import PatientFiles
+from DoseReadyLib.cohort_files import PatientFiles, stem
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output, new_output
+from SyntheticCTLib.checksums import SEEN
 from SyntheticCTLib.cohort import case_of, patients_in
 from SyntheticCTLib.methods import TRAINED_METHODS
-from SyntheticCTLib.validation.folds import folds_of, run_fold
+from SyntheticCTLib.model import load_model
+from SyntheticCTLib.validation.folds import folds_of, people_in, run_fold
 from SyntheticCTLib.validation.references import Reference, make_reference
 from SyntheticCTLib.validation.report import write_report
 from SyntheticCTLib.validation.results import Problem, Validation
 from SyntheticCTLib.validation.scores import score_paths, score_patient
 from SyntheticCTLib.validation.settings import ValidationSettings
-from SyntheticCTLib.validation.work import PARTS, changed_values, failures_of, kept, name_for, stamps_of
+from SyntheticCTLib.validation.work import changed_values, failures_of, kept, name_for, stamps_of, work_folder
 
 Made = dict[str, dict[str, Path]]
 """The synthetic CTs' files, by method and then by patient."""
@@ -39,8 +39,9 @@ def validate(cohort: Path, settings: ValidationSettings, folder: Path, overwrite
         raise InputError(f"Output {folder} is a file, and the report needs a folder. Choose another name.")
     # A worker may run in another folder.
     for_workers = ValidationSettings.from_values(values | {name: str(path.absolute()) for name, path in files.items()})
-    with _work_folder(settings.work, folder) as work:
-        run = _Run(for_workers, work)
+    seen = load_model(files["start_from"]).fitted.details.get(SEEN, ()) if "start_from" in files else ()
+    with work_folder(settings.work, folder) as work:
+        run = _Run(for_workers, work, seen, cohort.is_dir())
         with progress.stage("Aligning each CT to its MR", 0.0, 0.1):
             patients = run.references(listed)
         with progress.stage("Training and synthesizing", 0.1, 0.8):
@@ -50,12 +51,19 @@ def validate(cohort: Path, settings: ValidationSettings, folder: Path, overwrite
         if not any(cases.values()):
             raise InputError(f"No patient could be scored. The first fault: {run.problems[0].message}")
         records = {name: kept(patient.record) for name, patient in patients.items()}
+        people = len(people_in(patients.values()))
+        notes = {
+            "These patients are simulated.": any(record["simulated"] for record in records.values()),
+            "Scans of one patient share a fold, but the means and tests count each scan.": people < len(patients),
+            "Networks started from a given model. If it learned from other scans of these patients, or from these "
+            "prepared otherwise, their errors are too low.": "start_from" in files,
+        }
         validation = Validation(
             cases,
-            {m: settings.folds_for(m, len(patients)) if m in TRAINED_METHODS else None for m in settings.compared},
+            {m: settings.folds_for(m, people) if m in TRAINED_METHODS else None for m in settings.compared},
             {name: record["alignment"] | {"flags": record["flags"]} for name, record in records.items()},
             tuple(dict.fromkeys(run.problems)),
-            ("These patients are simulated.",) if any(record["simulated"] for record in records.values()) else (),
+            tuple(note for note, holds in notes.items() if holds),
             {k: "given" if k in files else v for k, v in changed_values(settings).items() if k not in _PRIVATE},
         )
         with progress.stage("Writing the report", 0.97, 1.0), new_output(folder, overwrite) as draft:
@@ -64,24 +72,14 @@ def validate(cohort: Path, settings: ValidationSettings, folder: Path, overwrite
     return validation
 
 
-@contextmanager
-def _work_folder(named: str, output: Path) -> Iterator[Path]:
-    output = output.resolve()
-    work = Path(named).resolve() if named else output.with_name(f"{output.name}.work")
-    if work.is_relative_to(output):
-        raise InputError(f"The work folder {work} lies in the output {output}. Choose another.")
-    yield work
-    if not named:
-        for part in PARTS:
-            shutil.rmtree(work / part, ignore_errors=True)
-        with suppress(OSError):
-            work.rmdir()
-
-
 @dataclass
 class _Run:
     settings: ValidationSettings
     work: Path
+    seen: Sequence[str] = ()
+    """Checksums of the MRs that the networks' first weights learned from."""
+    is_ordered_by_name: bool = False
+    """As the MRs in a patient's folder are. A list has them in columns."""
     problems: list[Problem] = field(default_factory=list)
 
     def references(self, listed: list[PatientFiles]) -> dict[str, Reference]:
@@ -103,9 +101,9 @@ class _Run:
             del patients[name]
         patients = self._comparable(patients)
         least = 2 if set(self.settings.methods) & set(TRAINED_METHODS) else 1
-        if len(patients) < least:
+        if (people := len(people_in(patients.values()))) < least:
             causes = "".join(f" {problem.message}" for problem in self.problems[:3])
-            raise InputError(f"This needs {least} or more usable patients, and the cohort has {len(patients)}.{causes}")
+            raise InputError(f"This needs {least} or more usable patients, and the cohort has {people}.{causes}")
         return patients
 
     def synthetic_cts(self, patients: dict[str, Reference]) -> Made:
@@ -149,17 +147,28 @@ class _Run:
         return cases
 
     def _comparable(self, patients: dict[str, Reference]) -> dict[str, Reference]:
-        """A patient that is listed twice would be tested on its own training data."""
+        """A patient that is listed twice, or that the first weights saw, would be tested on its own training data."""
         records = {name: kept(patient.record) for name, patient in patients.items()}
-        counts, first_with, usable = Counter(str(one["contrasts"]) for one in records.values()), dict[str, str](), {}
+        kinds = {name: self._contrasts(patients[name], record["contrasts"]) for name, record in records.items()}
+        counts, first_with, usable = Counter(kinds.values()), dict[str, str](), {}
         for name, record in records.items():
-            twins = {first_with.setdefault(checksum, name) for checksum in record["checksums"]} - {name}
-            if twins or str(record["contrasts"]) != counts.most_common(1)[0][0]:
-                cause = f"it has the same image as {min(twins)}" if twins else "its contrasts are not the others'"
-                self.problems.append(Problem(*[f"{name} was left out: {cause}."] * 2))
+            if twins := {first_with.setdefault(checksum, name) for checksum in record["checksums"]} - {name}:
+                cause = f"it has the same image as {min(twins)}"
+            elif kinds[name] != counts.most_common(1)[0][0]:
+                cause = "its contrasts are not the others'"
+            elif set(record["checksums"]) & set(self.seen):
+                cause = "the model that training starts from has learned from it"
             else:
                 usable[name] = patients[name]
+                continue
+            self.problems.append(Problem(*[f"{name} was left out: {cause}."] * 2))
         return usable
+
+    def _contrasts(self, patient: Reference, names: list[str]) -> tuple[str, ...]:
+        """Among several MRs in a folder, one of no known contrast is told by its file's name."""
+        if not (self.is_ordered_by_name and len(names) > 1):
+            return tuple(names)
+        return tuple(name or stem(path) for name, path in zip(names, patient.case.mrs, strict=True))
 
     def _failures(self, jobs: dict[Any, Any]) -> list[tuple[Any, Exception]]:
         return list(failures_of(jobs, self.settings.scheduler, self.settings.workers))

@@ -1,7 +1,7 @@
 """One method's synthetic CTs for the patients of one fold, from a model that saw none of them."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,11 +36,19 @@ class Fold:
         return self.folder / f"{patient.folder.name}.npz"
 
 
+def people_in(patients: Iterable[Reference]) -> list[str]:
+    return list(dict.fromkeys(patient.case.name for patient in patients))
+
+
 def folds_of(method: str, patients: Sequence[Reference], settings: ValidationSettings, work: Path) -> list[Fold]:
-    """Patients are dealt to the folds in turn, so methods with as many folds have the same ones."""
+    """Patients are dealt to the folds in turn, so methods with as many folds have the same ones.
+
+    Scans that a list gives under one ID stay together.
+    """
     if method not in TRAINED_METHODS:
         return [Fold(method, (), (patient,), None, work / "made" / name_for(method)) for patient in patients]
-    learning, count = settings.learning, settings.folds_for(method, len(patients))
+    learning, people = settings.learning, people_in(patients)
+    count = settings.folds_for(method, len(people))
     checkpoints = learning.network.budget.checkpoints or str(work / "checkpoints")
     training = TrainingSettings.from_values(learning.values() | {"method": method, "checkpoints": checkpoints})
     unused = {"checkpoints"} if method in NETWORK_METHODS else set(learning.network.values())
@@ -48,9 +56,10 @@ def folds_of(method: str, patients: Sequence[Reference], settings: ValidationSet
     start = stamps_of([Path(used["start_from"])]) if "start_from" in used else []
     folds = []
     for number in range(count):
-        others = tuple(patient for n, patient in enumerate(patients) if n % count != number)
+        tested = tuple(patient for patient in patients if patient.case.name in people[number::count])
+        others = tuple(patient for patient in patients if patient not in tested)
         name = name_for(method, used, start, [patient.folder.name for patient in others])
-        folds.append(Fold(method, others, tuple(patients[number::count]), training, work / "made" / name))
+        folds.append(Fold(method, others, tested, training, work / "made" / name))
     return folds
 
 

@@ -1,6 +1,5 @@
 """Each patient's reference: the CT aligned to the MR, once, before any method runs."""
 
-import hashlib
 import time
 import warnings
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from DoseReadyLib.frames import frames_differ
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.provenance import SIMULATED, provenance_of
 from SyntheticCTLib.alignment import GOOD_TISSUE_MATCH
+from SyntheticCTLib.checksums import checksum_of
 from SyntheticCTLib.cohort import Case
 from SyntheticCTLib.pairs import StoredPairs, TrainingPair
 from SyntheticCTLib.settings import AlignmentSettings
@@ -79,7 +79,7 @@ def make_reference(reference: Reference, settings: AlignmentSettings) -> None:
         "flags": [doubt for doubt, holds in doubts.items() if holds],
         "simulated": SIMULATED in provenance_of(grid).notes,
         "contrasts": pair.mr.names,
-        "checksums": [hashlib.sha256(voxels.tobytes()).hexdigest() for voxels in (pair.mr.anatomy, images.hu_of(ct))],
+        "checksums": [checksum_of(voxels) for voxels in (pair.mr.anatomy, images.hu_of(ct))],
     }
     with new_output(reference.folder, overwrite=True) as draft:
         draft.mkdir()

@@ -3,20 +3,37 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 from DoseReadyLib import __version__
 from DoseReadyLib.clusters import on_cluster
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output
+from DoseReadyLib.outputs import new_output, remove_scratch
 from DoseReadyLib.settings import Settings
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
 
 PARTS = ("pairs", "made", "scores", "checkpoints")
+KEEP_MARK = "kept"
+"""A file in a work folder that the user named, which no later run may then take for a passing one."""
+
+
+@contextmanager
+def work_folder(named: str, output: Path) -> Iterator[Path]:
+    output = output.resolve()
+    work = Path(named).resolve() if named else output.with_name(f"{output.name}.work")
+    if work.is_relative_to(output):
+        raise InputError(f"The work folder {work} lies in the output {output}. Choose another.")
+    if named and not (work / KEEP_MARK).exists():
+        keep({}, work / KEEP_MARK)
+    yield work
+    if not (work / KEEP_MARK).exists():
+        for part in PARTS:
+            remove_scratch(work / part)
+        remove_scratch(work)
 
 
 def name_for(*parts: object) -> str:
