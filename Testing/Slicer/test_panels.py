@@ -381,6 +381,16 @@ def test_trust_in_a_published_model_never_comes_from_a_scene(synthesis, patient,
     assert extras(str(described(folder, network="model.pt")), True) == {"torch"}
 
 
+def test_a_scene_cannot_name_a_model_on_a_hub(synthesis, patient):
+    choose(synthesis, "synthesize", mr=patient["mr"], model_on_hub="hf:clinic/pelvis")
+    assert synthesis.form.arguments()["model"] == "hf:clinic/pelvis"
+    parameterNode = synthesis.logic.getParameterNode()
+    parameterNode.SetParameter("synthesize.model_on_hub", "hf:clinic/other")
+    assert "model" not in synthesis.form.arguments()
+    parameterNode.SetParameter("synthesize.model_folder", "hf:clinic/other")
+    assert not synthesis.jobs.applyButton.enabled
+
+
 def test_methods_are_compared_from_their_form(synthesis, patient, tmp_path):
     for role in ("mr", "ct"):
         synthesis.logic.export(patient[role], tmp_path / "cohort" / "one" / f"{role}.nrrd")

@@ -50,6 +50,20 @@ class TrustField(Field):
         self.widget.checked = False
 
 
+class HubField(TextField):
+    """It is never stored either: a scene must not choose what is downloaded."""
+
+    def __init__(self) -> None:
+        tip = "hf:owner/name or hf:owner/name@revision. Apply downloads it. It is not saved with the scene."
+        super().__init__("model_on_hub", "Or on a hub", tip, folded=True)
+
+    def store(self, parameterNode: Any, key: str) -> None:
+        pass
+
+    def load(self, parameterNode: Any, key: str) -> None:
+        self.widget.text = ""
+
+
 def synthesis_form() -> Form:
     further = "A further contrast. Name each under Contrasts, or keep the order of the model's training."
     described = f"How a published model wants its input, if it has no {FILE_NAME} of its own."
@@ -60,7 +74,7 @@ def synthesis_form() -> Form:
         *mask_fields("body", "Body", "The body's outline, in place of the one found in the MR."),
         NodeField("structures", "Segments", "For the bulk method to fill with tissues.", STRUCTURES, folded=True),
         PathField("model_folder", "Published model", "A folder with a published network.", "folder", folded=True),
-        TextField("model_on_hub", "Or on a hub", "hf:owner/name or hf:owner/name@revision. Apply downloads it.", True),
+        HubField(),
         PathField("description", "Its description", described, folded=True),
         TrustField(),
     ]
@@ -71,6 +85,8 @@ def synthesis_form() -> Form:
 def _arguments(values: Arguments) -> Arguments:
     if "model" in values and not Path(values["model"]).is_file():
         raise InputError("The model's file does not exist. Choose another, or leave it empty.")
+    if "model_folder" in values and not Path(values["model_folder"]).is_dir():
+        raise InputError("The published model's folder does not exist. Choose another, or leave it empty.")
     if "model_on_hub" in values and not is_on_hub(values["model_on_hub"]):
         raise InputError("Name a model on a hub as hf:owner/name.")
     models = [values.pop(name) for name in ("model", "model_folder", "model_on_hub") if name in values]
