@@ -1,0 +1,1 @@
+"""From cone-beam projections to corrected 3D and 4D CT."""

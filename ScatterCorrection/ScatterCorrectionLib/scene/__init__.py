@@ -1,0 +1,1 @@
+"""The logic on MRML nodes, and the panel."""
