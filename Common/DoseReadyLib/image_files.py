@@ -4,6 +4,7 @@ import dataclasses
 import json
 import zlib
 from pathlib import Path
+from typing import Any
 
 import SimpleITK as sitk
 
@@ -67,7 +68,7 @@ def read_image_file(path: Path, allow_layers: bool = False, components: int = 1)
             require_whole_nifti(path, reader)
         image = reader.Execute()
         # Set in place: a copy of the image would lose the header's other fields.
-        image.SetMetaData(METADATA_KEY, dataclasses.replace(_stored_provenance(image), source=str(path)).to_json())
+        image.SetMetaData(METADATA_KEY, dataclasses.replace(stored_provenance(image), source=str(path)).to_json())
     except InputError:
         raise
     except (RuntimeError, OSError, EOFError, ValueError, zlib.error) as error:
@@ -89,7 +90,7 @@ def write_image_file(image: sitk.Image, path: Path, suffix: str) -> None:
         fields = [METADATA_KEY, *(getattr(provenance, name) for name in _KEPT_IN_NIFTI)]
         fields[1] += "".join(f"+{name}" for name in _MARKS if getattr(provenance, name))
         bare.SetMetaData(_NIFTI_FIELD, ";".join(fields)[:79])
-    elif kept := {name: value for name in _KEPT if (value := getattr(provenance, name))}:
+    elif kept := kept_in_header(provenance):
         bare.SetMetaData(METADATA_KEY, json.dumps(kept))
     # Masks shrink a hundredfold at no cost; scans would take several times as long to write and read.
     compress = image.GetPixelID() == sitk.sitkUInt8
@@ -100,6 +101,10 @@ def write_image_file(image: sitk.Image, path: Path, suffix: str) -> None:
     except RuntimeError as error:
         raise OSError("the disk may be full") from error
     plain.replace(path)
+
+
+def kept_in_header(provenance: Provenance) -> dict[str, Any]:
+    return {name: value for name in _KEPT if (value := getattr(provenance, name))}
 
 
 def _require_volume(reader: sitk.ImageFileReader, path: Path, allow_layers: bool, wanted: int) -> None:
@@ -118,7 +123,7 @@ def _require_volume(reader: sitk.ImageFileReader, path: Path, allow_layers: bool
     require_size_within_limit((*size, components) if components > 1 else size, str(path))
 
 
-def _stored_provenance(image: sitk.Image) -> Provenance:
+def stored_provenance(image: sitk.Image) -> Provenance:
     if image.HasMetaDataKey(METADATA_KEY):
         stored = json.loads(image.GetMetaData(METADATA_KEY))
         return Provenance.from_json(json.dumps({name: stored[name] for name in _KEPT if name in stored}))

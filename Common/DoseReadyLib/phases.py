@@ -8,6 +8,7 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
+from DoseReadyLib import progress
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import parsing
 from DoseReadyLib.dicom.search import Header
@@ -40,7 +41,7 @@ def find_phases(path: Path | str) -> list[Phase]:
     `ct.mha`, where no such file exists, stands for `ct_phase00.mha` and its fellows.
     """
     path = Path(path)
-    if not path.exists() and (files := _phase_files_of(path)):
+    if not path.exists() and (files := phase_files_of(path)):
         return _numbered_files(files, path)
     search.require_readable(path)
     if path.is_file() and (count := frame_count(path)) > 1:
@@ -55,6 +56,10 @@ def find_phases(path: Path | str) -> list[Phase]:
     return [Phase("0", partial(read_image, path, "CT"))]
 
 
+def read_phases(path: Path | str) -> list[sitk.Image]:
+    return [phase.read() for phase in progress.each(find_phases(path))]
+
+
 def is_4d(path: Path | str) -> bool:
     try:
         return len(find_phases(path)) > 1
@@ -62,7 +67,7 @@ def is_4d(path: Path | str) -> bool:
         return False
 
 
-def _phase_files_of(path: Path) -> list[Path]:
+def phase_files_of(path: Path) -> list[Path]:
     suffix = image_suffix(path)
     if not (suffix and path.parent.is_dir()):
         return []

@@ -1,14 +1,16 @@
 """A Slicer volume sequence (.seq.nrrd): volumes on one grid, which ITK reads as the components of one image."""
 
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import SimpleITK as sitk
 
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_checks import require_finite, require_size_within_limit
-from DoseReadyLib.image_files import image_suffix
-from DoseReadyLib.images import AIR_HU
-from DoseReadyLib.provenance import Provenance, with_provenance
+from DoseReadyLib.image_files import image_suffix, kept_in_header, stored_provenance
+from DoseReadyLib.images import AIR_HU, index_to_patient
+from DoseReadyLib.provenance import METADATA_KEY, provenance_of, with_provenance
 from DoseReadyLib.regridding import is_sheared, without_shear
 
 
@@ -31,12 +33,38 @@ def frame_count(path: Path) -> int:
 def read_frame(path: Path, index: int) -> sitk.Image:
     """One CT of a sequence. The format interleaves the frames, so all are in memory for a moment."""
     try:
-        frame = sitk.VectorIndexSelectionCast(_reader(path).Execute(), index)
-    except RuntimeError as error:
+        frames = _reader(path).Execute()
+        frame, provenance = sitk.VectorIndexSelectionCast(frames, index), stored_provenance(frames)
+    except (RuntimeError, ValueError) as error:
         raise _damaged(path) from error
     require_finite(sitk.GetArrayViewFromImage(frame), str(path))
-    frame = with_provenance(frame, Provenance(source=str(path)))
+    frame = with_provenance(frame, provenance, source=str(path))
     return without_shear(frame, AIR_HU) if is_sheared(frame) else frame
+
+
+def write_sequence(frames: Sequence[sitk.Image], path: Path) -> None:
+    """Of images on one grid. ITK would write them as a vector image, which Slicer does not open as a sequence."""
+    *steps_mm, origin_mm = (f"({','.join(map(repr, one))})" for one in index_to_patient(frames[0])[:3].T.tolist())
+    lines = [
+        "NRRD0005",
+        "type: float",
+        "dimension: 4",
+        "space: left-posterior-superior",
+        f"sizes: {' '.join(map(str, frames[0].GetSize()))} {len(frames)}",
+        f"space directions: {' '.join(steps_mm)} none",
+        "kinds: domain domain domain list",
+        'labels: "" "" "" "phase"',
+        "endian: little",
+        "encoding: raw",
+        f"space origin: {origin_mm}",
+        "axis 3 index type:=numeric",
+        f"axis 3 index values:={' '.join(map(str, range(len(frames))))}",
+        f"{METADATA_KEY}:=" + json.dumps(kept_in_header(provenance_of(frames[0]))).replace("\\", "\\\\"),
+    ]
+    with path.open("wb") as file:
+        file.write("\n".join([*lines, "", ""]).encode("ascii"))
+        for frame in frames:
+            file.write(sitk.GetArrayViewFromImage(frame).astype("<f4").tobytes())
 
 
 def _reader(path: Path) -> sitk.ImageFileReader:

@@ -52,6 +52,10 @@ def plan_for_task(plan: Any, frame: Frame) -> Path | str:
                 f'The plan was made on "{planningCtNode.GetName()}", which is under another transform than '
                 f'"{frame.anchorNode.GetName()}". Make the plan on the latter.'
             )
+    return plan_source(plan)
+
+
+def plan_source(plan: Any) -> Path | str:
     if isinstance(plan, (str, Path)):
         return absolute(plan)
     if isinstance(plan, slicer.vtkMRMLTextNode) and plan.GetAttribute(CONTENT_ATTRIBUTE) == PLAN:
