@@ -31,7 +31,9 @@ class ResidualUNet(nn.Module):
             features = up(levels.pop() + functional.interpolate(narrow(features), scale_factor=2))
         # bfloat16 would round the CT numbers of bone to steps of 8 HU.
         with torch.autocast(slices.device.type, enabled=False):
-            return self.head(features.float())
+            # As a convolution, this would first reorder the features in memory.
+            weight = self.head.weight.flatten(1)
+            return functional.linear(features.movedim(1, -1).float(), weight, self.head.bias).movedim(-1, 1)
 
 
 class _Block(nn.Module):
