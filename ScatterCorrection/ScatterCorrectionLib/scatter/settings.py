@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from DoseReadyLib.networks.settings import DEVICES, BudgetSettings
 from DoseReadyLib.settings import Settings, setting
+from ScatterCorrectionLib.virtual.settings import VirtualCtSettings
 
 
 @dataclass(frozen=True)
@@ -95,3 +96,4 @@ class ScatterTrainingSettings(Settings):
     seed: int = setting(0, "Of the split, the first weights and the batches.", minimum=0, maximum=2**31, advanced=True)
     budget: BudgetSettings = field(default_factory=BudgetSettings)
     prior: PriorSettings = field(default_factory=PriorSettings)
+    virtual: VirtualCtSettings = field(default_factory=VirtualCtSettings)
