@@ -1,0 +1,1 @@
+"""Scans as scanners and RTK store them."""
