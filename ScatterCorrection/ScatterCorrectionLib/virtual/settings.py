@@ -13,6 +13,15 @@ class VirtualCtSettings(Settings):
     registration_spacing_mm: float = setting(
         3.0, "The size of the voxels that are registered, in mm.", minimum=1, maximum=10, advanced=True
     )
+    keep_changes: bool = setting(
+        True, "Take gas, effusions and lesions that the planning CT lacks from the cone-beam CT.", advanced=True
+    )
+    virtual_couch: str = setting(
+        "day",
+        "Whose couch and masks the virtual CT holds: the cone-beam CT's, the planning CT's, or none.",
+        choices=("day", "prior", "none"),
+        advanced=True,
+    )
     check_prior: bool = setting(
         True, "Refuse a planning CT that does not match the day's anatomy once it is registered.", advanced=True
     )

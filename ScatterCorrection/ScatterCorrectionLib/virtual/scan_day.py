@@ -1,0 +1,27 @@
+"""The day's anatomy from a scan's projections."""
+
+from DoseReadyLib.images import AIR_HU
+from ScatterCorrectionLib.reconstruction.fdk import default_grid, fdk, field_of_view
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
+from ScatterCorrectionLib.virtual.day import Day, grid_round, without_rim
+from ScatterCorrectionLib.virtual.volumes import Volume, box_mm
+
+PIXELS_PER_VOXEL = 1.3
+
+
+def day_of_scan(scan: Scan, spacing_mm: float) -> tuple[Day, Scan]:
+    """A 3D reconstruction, and the binned, roughly corrected scan that it was made from."""
+    scan = binned_for(scan, spacing_mm)
+    if scan.state == "raw":
+        scan = correct_by_kernels(scan)
+    grid = grid_round(box_mm(default_grid(scan.geometry, spacing_mm)), spacing_mm)
+    hu = (fdk(scan, grid) / (scan.water_mu_per_mm or WATER_MU_PER_MM) - 1) * -AIR_HU
+    seen = without_rim(field_of_view(scan.geometry, grid), grid)
+    name = f'scan "{scan.provenance.source}"' if scan.provenance.source else "scan"
+    return Day(Volume(hu, grid), seen, scan.placement, scan.provenance, name), scan
+
+
+def binned_for(scan: Scan, voxel_mm: float) -> Scan:
+    pixel_mm = max(scan.geometry.pixel_mm) / scan.geometry.magnification()
+    return scan.binned(max(int(voxel_mm / pixel_mm / PIXELS_PER_VOXEL), 1))
