@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-TESTED_MODULES = ("SyntheticCT", "DoseEvaluation")
+TESTED_MODULES = ("SyntheticCT", "ScatterCorrection", "DoseEvaluation")
 PASSED = "All self-tests passed."
 
 # The outcome comes back in a file, because on Windows Slicer prints nothing to the terminal.

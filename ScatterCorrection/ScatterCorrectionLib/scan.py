@@ -1,7 +1,7 @@
 """A cone-beam scan, as every reader gives it and every correction returns it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class Scan:
         list(in_threads(fill, range(0, len(geometry), FRAMES_PER_BLOCK)))
         air = None if self.air is None else square_means(self.air, factor)
         return replace(self, line_integrals=means, geometry=geometry, air=air)
+
+    def summary(self) -> dict[str, Any]:
+        frames, rows, columns = self.line_integrals.shape
+        known = {"scanner": self.scanner, "kvp": self.kvp, "isocentre_mm": tuple(map(float, self.isocentre_mm))}
+        return {"frames": frames, "rows": rows, "columns": columns} | known
 
     def noted(self, *notes: str) -> "Scan":
         """With sentences that a reader of any result made from it must see."""

@@ -4,12 +4,15 @@ import os
 import sys
 import webbrowser
 from pathlib import Path
+from typing import Any
 
 from doseready.commands import Outcome
 from doseready.demo_settings import DemoSettings
 from doseready.options import add_output, add_settings, settings_from
+from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import new_output
+from ScatterCorrectionLib.comparison.tables import REFERENCE, TITLES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,13 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Outcome:
     from doseready.demonstration import REPORT_FOLDER, demonstrate
+    from doseready.lung_demonstration import demonstrate_lung
 
     settings, folder = settings_from(arguments, DemoSettings), arguments.out or _unused_folder()
     if folder.is_file():
         raise InputError(f"Output {folder} is a file, and the demo needs a folder. Choose another name.")
     with new_output(folder, arguments.overwrite) as draft:
-        evaluation = demonstrate(draft, settings)
-    report = (folder / REPORT_FOLDER / "report.html").resolve()
+        with progress.stage("", 0.0, 0.6 if settings.lung else 1.0):
+            evaluation = demonstrate(draft, settings)
+        with progress.stage("", 0.6 if settings.lung else 1.0, 1.0):
+            lung = demonstrate_lung(draft / "lung", settings).summary() if settings.lung else None
+    report, lung_report = ((place / REPORT_FOLDER / "report.html").resolve() for place in (folder, folder / "lung"))
     if not (arguments.no_open or arguments.json) and _has_browser():
         webbrowser.open(report.as_uri())
     lines = [
@@ -37,7 +44,21 @@ def run(arguments: argparse.Namespace) -> Outcome:
         f"Verdict: {evaluation.verdict}. {' '.join(evaluation.reasons)}",
         f"Report: {report}",
     ]
-    return Outcome({"report": str(report)} | evaluation.summary(), "\n".join(lines))
+    values = {"report": str(report)} | evaluation.summary()
+    if lung:
+        values["lung"] = {"report": str(lung_report)} | lung
+        lines += ["", *_lung_lines(lung), f"Report: {lung_report}"]
+    return Outcome(values, "\n".join(lines))
+
+
+def _lung_lines(lung: dict[str, Any]) -> list[str]:
+    judged = (pair for pair in lung["pairs"] if pair["reference"] == REFERENCE)
+    errors = ", ".join(f"{TITLES[pair['test']]} {pair['mae_hu']['mean']:.0f} HU" for pair in judged)
+    return [
+        f"Simulated a lung patient's cone-beam scan, and made a CT of {lung['phases']} phases from it in three ways.",
+        f"They differ from the day's true CT by, on average: {errors}.",
+        f"Verdict: {lung['verdict']}. {' '.join(lung['reasons'])}",
+    ]
 
 
 def _unused_folder() -> Path:

@@ -13,21 +13,28 @@ import slicer
 
 from DoseReadyLib.files import write_image, write_structures
 from DoseReadyLib.outputs import new_output
+from DoseReadyLib.phase_output import write_phases
 from DoseReadyLib.scene.display import Look, look_of
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.motion import Motion
 from DoseReadyLib.scene.results import CONTENT_ATTRIBUTE, PLAN, REPORT
+from DoseReadyLib.scene.sequences import phases_of, shown_volume, whole_of
 from DoseReadyLib.scene.wording import in_slicers_terms
 
 
 def export(node: Any, path: Path, overwrite: bool = False) -> tuple[str, ...]:
-    """Returns notes on what had to be changed or assumed."""
+    """A 4D result is written whole, whichever phase shows. Returns notes on what had to be changed or assumed."""
     if (content := _content_of(node)) in (PLAN, REPORT):
         with new_output(path, overwrite) as draft:
             draft.write_bytes(base64.b64decode(node.GetText()) if content == PLAN else node.GetText().encode())
         return ()
-    frame = Frame(node)
-    notes = tuple(map(in_slicers_terms, write_image(frame.image(node, "volume"), path, overwrite)))
+    node = whole_of(node)
+    frame = Frame(shown_volume(node))
+    if isinstance(node, slicer.vtkMRMLSequenceNode):
+        notes = write_phases(list(phases_of(node, frame, "4D CT").values()), path, overwrite)
+    else:
+        notes = write_image(frame.image(node, "volume"), path, overwrite)
+    notes = tuple(map(in_slicers_terms, notes))
     if not frame.is_anchors_own:
         notes += ("It was written as its transform deforms it, in a new frame of reference.",)
     elif not Motion(frame.transformNode, None).is_identity:

@@ -7,7 +7,7 @@ from typing import Any
 _UNITS = {"gy": "Gy", "mm": "mm", "cc": "cc", "hu": "HU", "db": "dB", "deg": "°", "percent": "%", "mev": "MeV"}
 _UNITS |= {"mv": "MV", "kv": "kV", "s": "s"}
 _ABBREVIATIONS = {"ct", "mr", "mae", "me", "psnr", "ncc", "ms", "ssim", "rbe", "mu", "dvh", "roc", "auc", "rtog", "sd"}
-_ABBREVIATIONS |= {"itv", "ssd"}
+_ABBREVIATIONS |= {"itv", "ssd", "fdk", "tv", "rooster"}
 _SPELLINGS = {
     r"^Fov\b": "Field of view",
     r"MS SSIM": "MS-SSIM",
@@ -16,12 +16,17 @@ _SPELLINGS = {
     r"^Geud(-?[\d.]+)": r"gEUD, a = \1",
     r"^Geud a$": "gEUD exponents",
     r"^Cgy\b": "cGy",
+    r"^Kvp$": "kVp",
+    r"^Mas\b": "mAs",
+    r"^Water MU$": "Water attenuation",
     r"^Alike$": "Like for like",
 }
 
 
 def label_for(name: str) -> str:
     """`dose_spacing_mm` is "Dose spacing (mm)"."""
+    if name.endswith("_per_mm"):
+        return f"{label_for(name.removesuffix('_per_mm'))} (per mm)"
     words = name.split("_")
     unit = f" ({_UNITS[words.pop()]})" if len(words) > 1 and words[-1] in _UNITS else ""
     text = " ".join(word.upper() if word in _ABBREVIATIONS else word for word in words)

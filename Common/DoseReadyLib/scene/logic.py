@@ -8,6 +8,7 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from DoseReadyLib.scene import display, export, interpreter
 from DoseReadyLib.scene.jobs import Steps, operation
 from DoseReadyLib.scene.sample_data import generated_patient
+from DoseReadyLib.scene.sequences import shown_volume
 
 
 def absolute(path: Path | str) -> Path:
@@ -34,7 +35,7 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def show(self, node: Any) -> None:
         """Show a volume or chart as the panel does."""
-        display.show(node)
+        display.show(shown_volume(node))
 
     def usePython(self, path: Path | str = "") -> None:
         """Run all jobs in that interpreter from now on; with none, in Slicer's own."""

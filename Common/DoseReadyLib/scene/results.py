@@ -25,6 +25,8 @@ DESCRIPTION_ATTRIBUTE = "DoseReady.Description"
 CONTENT_ATTRIBUTE = "DoseReady.Content"
 PLAN, REPORT = "plan", "report"
 TABLE_ROLE, REPORT_ROLE = "DoseReady.table", "DoseReady.report"
+CHART_ROLE = "DoseReady.chart"
+"""Of a chart that the panel shows with a job's one node."""
 
 
 @dataclass(frozen=True)

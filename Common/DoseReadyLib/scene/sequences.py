@@ -1,6 +1,7 @@
 """A sequence node of volumes as the phases of a 4D image."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import SimpleITK as sitk
@@ -9,8 +10,33 @@ import slicer
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import with_provenance
 from DoseReadyLib.scene.frame import Frame
+from DoseReadyLib.scene.motion import ijk_to_ras, vtk_voxels
 
+SEQUENCE_ROLE = "DoseReady.sequence"
 _PHASE_NUMBER = re.compile(r"\d{1,3}(\.\d+)?")
+
+
+def add_sequence(proxyNode: Any, phases: Sequence[sitk.Image]) -> Any:
+    """Makes the phases a sequence, which the volume then shows. Each inherits that volume's attributes."""
+    scene, name = slicer.mrmlScene, proxyNode.GetName()
+    sequenceNode = scene.AddNewNodeByClass("vtkMRMLSequenceNode", scene.GenerateUniqueName(f"{name} phases"))
+    sequenceNode.SetIndexName("phase")
+    sequenceNode.SetIndexUnit("")
+    for number, phase in enumerate(phases):
+        itemNode = slicer.vtkMRMLScalarVolumeNode()
+        itemNode.CopyContent(proxyNode, False)
+        itemNode.SetIJKToRASMatrix(ijk_to_ras(phase))
+        itemNode.SetAndObserveImageData(vtk_voxels(phase))
+        sequenceNode.SetDataNodeAtValue(itemNode, str(number))
+    browserNode = scene.AddNewNodeByClass("vtkMRMLSequenceBrowserNode", scene.GenerateUniqueName(f"{name} browser"))
+    browserNode.AddProxyNode(proxyNode, sequenceNode, False)
+    proxyNode.SetNodeReferenceID(SEQUENCE_ROLE, sequenceNode.GetID())
+    return sequenceNode
+
+
+def whole_of(node: Any) -> Any:
+    """The sequence that one of our volumes shows. Any other node stands for itself."""
+    return (isinstance(node, slicer.vtkMRMLNode) and node.GetNodeReference(SEQUENCE_ROLE)) or node
 
 
 def shown_volume(node: Any) -> Any:

@@ -8,6 +8,7 @@ from DoseReadyLib.settings import Description, Settings
 _PHRASES = {
     r"`doseready align [^`]*`": 'the job "Align a CT to its MR"',
     r'"doseready train"': 'the job "Train a model"',
+    r'"doseready train-scatter"': 'the job "Train ScatterNet"',
     r"(?<=[Uu]se )`doseready evaluate`": 'the job "Evaluate a CT for dose"',
     r"`doseready evaluate-4d`": 'the job "Evaluate a 4D CT"',
     r"pass --overwrite": "in the console pass overwrite=True",

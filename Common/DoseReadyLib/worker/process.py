@@ -15,7 +15,7 @@ from typing import Any
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.worker.task import MESSAGE_MARK, Task
 
-LIBRARIES = ("DoseReadyLib", "DoseEvaluationLib", "SyntheticCTLib")
+LIBRARIES = ("DoseReadyLib", "DoseEvaluationLib", "SyntheticCTLib", "ScatterCorrectionLib")
 
 Message = tuple[str, Any]
 """A kind and its content: log, progress, then done, refused or failed; or ended, when the process is gone."""

@@ -19,6 +19,7 @@ from DoseEvaluationLib.reproduction import Reproduction
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.images import corners_mm, image_like, mask_of, resample, values_of
 from DoseReadyLib.rasterize import structure_mask
+from DoseReadyLib.structures import Structure
 
 WIDTH_INCHES = 10.0
 LEFT_INCHES, RIGHT_INCHES, TOP_INCHES, GAP_INCHES = 0.3, 0.95, 0.28, 0.08
@@ -97,8 +98,14 @@ def _two_doses(
 
 
 def _figure(rows: Sequence[Row], evaluation: Evaluation, shown_mm: FloatArray, margin_mm: float) -> Figure:
-    grid = evaluation.reference
-    in_target = structure_mask(evaluation.target.structure, grid)
+    return rows_figure(rows, evaluation.reference, evaluation.target.structure, shown_mm, margin_mm)
+
+
+def rows_figure(
+    rows: Sequence[Row], grid: sitk.Image, target: Structure | None, shown_mm: FloatArray, margin_mm: float
+) -> Figure:
+    """Through the target, or else through the middle of the points that are to be shown."""
+    in_target = structure_mask(target, grid) if target else np.zeros(grid.GetSize()[::-1], bool)
     centre_mm = _middle_mm(points_mm(in_target, grid) if in_target.any() else shown_mm)
     shown_mm, corners = np.vstack([shown_mm, centre_mm]), corners_mm(grid)
     low_mm = np.maximum(shown_mm.min(axis=0) - margin_mm, corners.min(axis=0))

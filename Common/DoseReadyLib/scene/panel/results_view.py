@@ -11,6 +11,7 @@ from DoseReadyLib.scene.export import export, exportable_as, free_path, open_rep
 from DoseReadyLib.scene.panel.fields import NodeField, path_edit
 from DoseReadyLib.scene.panel.form import plain_label, section
 from DoseReadyLib.scene.panel.job_view import explained
+from DoseReadyLib.scene.sequences import shown_volume
 
 EXPORT_FOLDER_SETTING = "DoseReady/ExportFolder"
 _TYPES = ("ScalarVolume", "LabelMapVolume", "Table", "PlotChart", "Text")
@@ -53,8 +54,10 @@ class ResultsView:
     def present(self, result: Any) -> None:
         """Show what a job returned: a node, or a `Result` whose first node leads."""
         nodes = list(result.nodes.values()) if isinstance(result, results.Result) else [result]
-        self.choice.widget.setCurrentNodeID(nodes[0].GetID())
-        if chartNode := next((node for node in nodes if node.IsA("vtkMRMLPlotChartNode")), None):
+        leadingNode = shown_volume(nodes[0])
+        self.choice.widget.setCurrentNodeID(leadingNode.GetID())
+        charts = (node for node in nodes if node.IsA("vtkMRMLPlotChartNode"))
+        if chartNode := next(charts, leadingNode.GetNodeReference(results.CHART_ROLE)):
             display.show(chartNode)
 
     def describe(self) -> None:

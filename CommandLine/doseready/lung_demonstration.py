@@ -1,0 +1,39 @@
+"""The demo's lung case: a simulated 4D cone-beam scan, corrected in three ways and judged against its true CT."""
+
+from pathlib import Path
+
+from doseready.demo_settings import DemoSettings
+from doseready.demonstration import REPORT_FOLDER
+from DoseReadyLib import progress
+from DoseReadyLib.files import write_image
+from DoseReadyLib.phase_output import write_phases
+from ScatterCorrectionLib.comparison.report import write_comparison
+from ScatterCorrectionLib.comparison.results import Comparison
+from ScatterCorrectionLib.comparison.settings import ComparisonSettings
+from ScatterCorrectionLib.comparison.study import compare_corrections
+from ScatterCorrectionLib.lung_case import generate_lung_case
+from ScatterCorrectionLib.scanners.rtk import write_scan
+from ScatterCorrectionLib.settings import LungCaseSettings
+
+QUICK_PLAN = {"robust": False, "itv_override": False, "target_margin_mm": 8.0, "proton_engine": "pencil-beam"}
+
+
+def demonstrate_lung(folder: Path, settings: DemoSettings) -> Comparison:
+    """Its voxels are twice the size of the pelvis's, to be quick."""
+    sizes = LungCaseSettings(seed=settings.seed, voxel_mm=2 * settings.voxel_mm)
+    with progress.stage("", 0.0, 0.3):
+        case = generate_lung_case(sizes)
+        write_scan(case.scan, folder / "scan")
+        write_phases(case.prior, folder / "prior.seq.nrrd")
+        write_phases(case.truth, folder / "truth.seq.nrrd")
+        write_image(case.structures.named("ITV").mask, folder / "ITV.mha")
+    coarse = dict.fromkeys(("spacing_mm", "virtual_spacing_mm", "registration_spacing_mm"), sizes.voxel_mm)
+    coarse |= {"dose_spacing_mm": min(sizes.voxel_mm, 5.0)}
+    chosen = ComparisonSettings.from_values({"phases": sizes.phases} | coarse | QUICK_PLAN)
+    with progress.stage("", 0.3, 0.92):
+        comparison = compare_corrections(
+            case.scan, case.prior, chosen, structures=case.structures, reference=case.truth
+        )
+    with progress.stage("Writing the report", 0.92, 1.0):
+        write_comparison(comparison, folder / REPORT_FOLDER)
+    return comparison

@@ -1,0 +1,1 @@
+doseready_scripted_module(ScatterCorrection ScatterCorrectionLib)

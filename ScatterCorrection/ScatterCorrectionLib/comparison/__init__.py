@@ -1,0 +1,1 @@
+"""The corrections of one scan, compared in image and in dose."""

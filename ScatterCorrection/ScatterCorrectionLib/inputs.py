@@ -1,0 +1,64 @@
+"""A job's scan and model, from their files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from DoseEvaluationLib.plans import Plan
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.frames import frames_differ, is_known_frame
+from DoseReadyLib.phases import read_phases
+from ScatterCorrectionLib.prior_match import require_same_patient
+from ScatterCorrectionLib.scan import Scan
+from ScatterCorrectionLib.scanners.reading import is_scan, read_scan
+from ScatterCorrectionLib.scanners.settings import ReadSettings
+
+SAME_ISOCENTRE_MM = 0.1
+ON_THE_PLANS_ISOCENTRE = "The scan is placed in the plan's coordinates, as if the patient was set up to its isocentre."
+
+
+def open_scan(path: Path, settings: ReadSettings, plan: Plan | None = None) -> Scan:
+    """A plan gives the patient, the frame of reference, and the position and isocentre that are not stated in it."""
+    if plan is None:
+        return read_scan(path, settings)
+    planned, position = plan.provenance, settings.patient_position or plan.beams[0].geometry.patient_position
+    scan = read_scan(path, replace(settings, patient_position=position))
+    own = scan.provenance
+    require_same_patient(own, planned, "plan")
+    is_placed = (any(scan.isocentre_mm) or is_known_frame(own)) and not frames_differ(own, planned)
+    if not (is_placed or settings.isocentre_mm):
+        scan = replace(scan, isocentre_mm=_isocentre_mm(plan)).noted(ON_THE_PLANS_ISOCENTRE)
+    known = {"frame_of_reference_uid": planned.frame_of_reference_uid, "identity": planned.identity or own.identity}
+    return replace(scan, provenance=replace(scan.provenance, **known))
+
+
+def open_cone_beam(path: Path, settings: ReadSettings, plan: Plan | None = None) -> Scan | list[sitk.Image]:
+    """Projections, or the phases of an image that the scanner has reconstructed."""
+    if is_scan(path):
+        return open_scan(path, settings, plan)
+    if plan:
+        raise InputError(
+            f'"{path}" is already reconstructed, so a plan cannot give it an isocentre. Leave the plan out, and pass '
+            "--couch-shift to get the plan's coordinates."
+        )
+    return read_phases(path)
+
+
+def open_model(path: Path | None) -> Any:
+    if path is None:
+        return None
+    from ScatterCorrectionLib.scatter.model import load_model
+
+    return load_model(path)
+
+
+def _isocentre_mm(plan: Plan) -> tuple[float, ...]:
+    isocentres_mm = np.array([beam.geometry.isocentre_mm for beam in plan.beams])
+    if np.ptp(isocentres_mm, axis=0).max() > SAME_ISOCENTRE_MM:
+        raise InputError(
+            f'Plan "{plan.provenance.source}" has several isocentres. Give the one of the scan with --isocentre.'
+        )
+    return tuple(isocentres_mm[0].tolist())

@@ -1,0 +1,84 @@
+"""From line integrals to images in HU, in patient coordinates, by the method and on the grid that the settings ask."""
+
+import math
+
+import numpy as np
+import SimpleITK as sitk
+
+from DoseReadyLib import progress
+from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.image_checks import MOST_VOXELS
+from DoseReadyLib.no_data import NO_DATA_HU, PADDING_BELOW_HU
+from ScatterCorrectionLib.day import Day
+from ScatterCorrectionLib.geometry import Grid
+from ScatterCorrectionLib.reconstruction.coverage import coverage_of, default_grid, field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
+from ScatterCorrectionLib.reconstruction.rooster import rooster
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.settings import VolumeSettings
+from ScatterCorrectionLib.virtual.motion import Motion, motion_of
+
+SPACING_3D_MM, SPACING_4D_MM = 1.0, 2.0
+MOTION_SPACING_MM = 4.0
+MOST_4D_VOXELS = 300_000_000
+
+
+def method_for(settings: VolumeSettings, day: Day) -> str:
+    if settings.method != "auto":
+        return settings.method
+    return "fdk" if not day.sorting else "ma-rooster" if day.match else "rooster"
+
+
+def grid_for(scan: Scan, settings: VolumeSettings, phases: int, usual_mm: float | None = None) -> Grid:
+    """Centred on the isocentre."""
+    coverage_of(scan.geometry)  # Refuses too short an arc before any work.
+    usual_mm = usual_mm or (SPACING_3D_MM if phases == 1 else SPACING_4D_MM)
+    pixel_mm = max(scan.geometry.pixel_mm) / scan.geometry.magnification()
+    wanted_mm = np.broadcast_to(settings.spacing_mm or max(usual_mm, round(2 * pixel_mm) / 2), 3)
+    spacing_mm = tuple(scan.placement.along_scanner_axes(wanted_mm).tolist())
+    if settings.size:
+        grid = Grid(tuple(round(n) for n in scan.placement.along_scanner_axes(settings.size)), spacing_mm)
+    else:
+        grid = default_grid(scan.geometry, spacing_mm)
+    voxels, most = phases * math.prod(grid.size), MOST_VOXELS if phases == 1 else MOST_4D_VOXELS
+    if voxels > most:
+        raise InputError(
+            f"{phases} phase(s) of {' × '.join(map(str, grid.size))} voxels are {voxels / 1e6:.0f} million, and the "
+            f"limit is {most / 1e6:.0f} million. Choose a larger --spacing or a smaller --size."
+        )
+    return grid
+
+
+def attenuations(scan: Scan, grid: Grid, day: Day, settings: VolumeSettings) -> list[FloatArray]:
+    """One volume a phase."""
+    method, weights = method_for(settings, day), day.weights
+    if weights is None:
+        return [fdk(scan, grid, settings.fdk)]
+    if method == "fdk":
+        nearest = weights.argmax(axis=1)
+        bins = [np.flatnonzero(nearest == phase) for phase in range(weights.shape[1])]
+        return [fdk(scan.of_frames(frames), grid, settings.fdk) for frames in progress.each(bins)]
+    if method == "rooster" or day.match:
+        motion = day.match.virtual.motion if day.match and method == "ma-rooster" else None
+        return rooster(scan, grid, weights, settings.rooster, motion)
+    with progress.stage("Finding the motion", 0.0, 0.35):
+        motion = _own_motion(scan, weights, settings, max(MOTION_SPACING_MM, *grid.spacing_mm))
+    with progress.stage("", 0.35, 1.0):
+        return rooster(scan, grid, weights, settings.rooster, motion)
+
+
+def in_hu(mu: FloatArray, water_mu_per_mm: float, seen: BoolArray, scan: Scan, grid: Grid) -> sitk.Image:
+    """Streaks are cut off where they would be read as a scanner's padding."""
+    hu = np.maximum(mu * np.float32(1000 / water_mu_per_mm) - 1000, np.float32(PADDING_BELOW_HU))
+    hu[~seen] = NO_DATA_HU
+    return scan.placement.to_patient(grid, hu)
+
+
+def _own_motion(scan: Scan, weights: FloatArray, settings: VolumeSettings, spacing_mm: float) -> Motion:
+    grid = default_grid(scan.geometry, spacing_mm)
+    with progress.stage("", 0.0, 0.5):
+        phases = rooster(scan, grid, weights, settings.rooster)
+    with progress.stage("", 0.5, 1.0):
+        seen, water = field_of_view(scan.geometry, grid), scan.water_mu_per_mm or WATER_MU_PER_MM
+        return motion_of([in_hu(mu, water, seen, scan, grid) for mu in phases])
