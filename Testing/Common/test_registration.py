@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from DoseReadyLib.registration.mutual_information import MutualInformation
 from DoseReadyLib.registration.penalties import Penalties
 from DoseReadyLib.registration.samples import lattice_points
-from DoseReadyLib.registration.spline import SplineGrid, adjoint, evaluate
+from DoseReadyLib.registration.spline import SampledSpline, SplineGrid, adjoint, evaluate
 
 grids = st.builds(SplineGrid, st.tuples(*[st.floats(20, 300)] * 3).map(np.array), st.tuples(*[st.integers(1, 4)] * 3))
 GRID = SplineGrid(np.array([60.0, 80.0, 100.0]), (2, 3, 3))
@@ -34,6 +34,16 @@ def test_the_splines_adjoint_passes_the_dot_product_test(grid):
     bases, coefficients = grid.bases(grid.dense_axes(3)), random_field(grid)
     field = evaluate(bases, random_field(grid, 1))
     assert np.vdot(evaluate(bases, coefficients), field) == pytest.approx(np.vdot(coefficients, adjoint(bases, field)))
+
+
+@given(grids)
+def test_a_spline_at_chosen_points_is_the_whole_one_there_and_so_is_its_adjoint(grid):
+    bases, coefficients = grid.bases(grid.dense_axes(3)), random_field(grid).astype(np.float32)
+    whole = evaluate(bases, coefficients).reshape(3, -1)
+    chosen = np.random.default_rng(0).random(whole.shape[1]) < 0.5
+    sampled, there = SampledSpline(bases, np.flatnonzero(chosen)), np.ascontiguousarray(whole[:, chosen])
+    np.testing.assert_allclose(sampled.added_to(there, coefficients), 2 * there, atol=1e-4)
+    np.testing.assert_allclose(sampled.adjoint(there), adjoint(bases, whole * chosen), atol=1e-3)
 
 
 @given(grids)

@@ -10,10 +10,12 @@ from DoseReadyLib.registration.samples import Axes
 from DoseReadyLib.registration.spline import SplineGrid, adjoint, evaluate
 
 BENDING_MM2 = 80.0
-VOLUME_WEIGHT = 0.3
+VOLUME_WEIGHT = np.float32(0.3)
 RIGIDITY_WEIGHT = 300.0
-NEAR_FOLDING = 0.4
-FOLDING_WEIGHT = 100.0
+NEAR_FOLDING = np.float32(0.4)
+FOLDING_WEIGHT = np.float32(100.0)
+
+Vector = tuple[np.float32, np.float32, np.float32]
 
 
 class Penalties:
@@ -21,7 +23,7 @@ class Penalties:
 
     def __init__(self, grid: SplineGrid, axes: Axes, rigid_share: FloatArray, stiffness: float) -> None:
         self._slopes = [grid.bases(axes, orders) for orders in np.eye(3, dtype=int)]
-        self._rigid_share = rigid_share.astype(np.float32)
+        self._rigidity = (RIGIDITY_WEIGHT * rigid_share).astype(np.float32)
         self._stiffness = stiffness
         dense = grid.dense_axes(4)
         self._bending = [
@@ -34,43 +36,54 @@ class Penalties:
 
     def __call__(self, coefficients: FloatArray) -> tuple[float, FloatArray]:
         bent = BENDING_MM2 * np.sum([times * evaluate(grams, coefficients) for times, grams in self._bending], axis=0)
-        slopes = np.array([evaluate(bases, coefficients).reshape(3, -1) for bases in self._slopes])
-        strain, by_slope = _strain_penalty(slopes, self._rigid_share)
-        gradient = 2 * bent + sum(adjoint(bases, part) for bases, part in zip(self._slopes, by_slope, strict=True))
+        slopes = [evaluate(bases, coefficients).reshape(3, -1) for bases in self._slopes]
+        strain = _strain_penalty(*slopes, self._rigidity)
+        gradient = 2 * bent + sum(adjoint(bases, part) for bases, part in zip(self._slopes, slopes, strict=True))
         return self._stiffness * (float((bent * coefficients).sum(dtype=float)) + strain), self._stiffness * gradient
 
 
 @njit(cache=True, fastmath=True, nogil=True)
-def _strain_penalty(slopes: FloatArray, rigid_share: FloatArray) -> tuple[float, FloatArray]:
-    """`slopes[a, b, n]` is the derivative of displacement b along axis a at point n."""
-    count = slopes.shape[2]
-    gradient = np.empty_like(slopes)
-    jacobian, cofactor = np.empty((3, 3)), np.empty((3, 3))
+def _strain_penalty(by_z: FloatArray, by_y: FloatArray, by_x: FloatArray, rigidity: FloatArray) -> float:
+    """Each is the (3, n) derivative of the displacement along an axis, and is replaced by the penalty's gradient."""
+    count, zero, one = len(rigidity), np.float32(0), np.float32(1)
     total = 0.0
     for n in range(count):
-        for a in range(3):
-            for b in range(3):
-                jacobian[a, b] = slopes[a, b, n] + (a == b)
-        for a in range(3):
-            for b in range(3):
-                p, q, r, s = (a + 1) % 3, (a + 2) % 3, (b + 1) % 3, (b + 2) % 3
-                cofactor[a, b] = jacobian[p, r] * jacobian[q, s] - jacobian[p, s] * jacobian[q, r]
-        volume = jacobian[0, 0] * cofactor[0, 0] + jacobian[0, 1] * cofactor[0, 1] + jacobian[0, 2] * cofactor[0, 2]
-        crushed = min(volume - NEAR_FOLDING, 0.0)
-        total += VOLUME_WEIGHT * (volume - 1) ** 2 + FOLDING_WEIGHT * crushed**2
-        by_volume = 2 * (VOLUME_WEIGHT * (volume - 1) + FOLDING_WEIGHT * crushed) / count
-        for a in range(3):
-            for b in range(3):
-                gradient[a, b, n] = by_volume * cofactor[a, b]
-        weight = RIGIDITY_WEIGHT * rigid_share[n]
-        if weight == 0:
-            continue
-        for a in range(3):
-            for c in range(3):
-                stretch = -1.0 * (a == c)
-                for b in range(3):
-                    stretch += jacobian[a, b] * jacobian[c, b]
-                total += weight * stretch**2
-                for b in range(3):
-                    gradient[a, b, n] += 4 * weight * stretch * jacobian[c, b] / count
-    return total / count, gradient
+        a = (by_z[0, n] + one, by_z[1, n], by_z[2, n])
+        b = (by_y[0, n], by_y[1, n] + one, by_y[2, n])
+        c = (by_x[0, n], by_x[1, n], by_x[2, n] + one)
+        bc, ca, ab = _cross(b, c), _cross(c, a), _cross(a, b)
+        volume = _dot(a, bc)
+        grown, crushed = volume - one, min(volume - NEAR_FOLDING, zero)
+        stretch_a = (_dot(a, a) - one, _dot(a, b), _dot(a, c))
+        stretch_b = (_dot(a, b), _dot(b, b) - one, _dot(b, c))
+        stretch_c = (_dot(a, c), _dot(b, c), _dot(c, c) - one)
+        stretch = _dot(stretch_a, stretch_a) + _dot(stretch_b, stretch_b) + _dot(stretch_c, stretch_c)
+        total += VOLUME_WEIGHT * grown * grown + FOLDING_WEIGHT * crushed * crushed + rigidity[n] * stretch
+        by_volume = np.float32(2 / count) * (VOLUME_WEIGHT * grown + FOLDING_WEIGHT * crushed)
+        by_stretch = np.float32(4 / count) * rigidity[n]
+        zs, ys, xs = (a[0], b[0], c[0]), (a[1], b[1], c[1]), (a[2], b[2], c[2])
+        by_z[0, n], by_z[1, n], by_z[2, n] = _slope(by_volume, bc, by_stretch, stretch_a, zs, ys, xs)
+        by_y[0, n], by_y[1, n], by_y[2, n] = _slope(by_volume, ca, by_stretch, stretch_b, zs, ys, xs)
+        by_x[0, n], by_x[1, n], by_x[2, n] = _slope(by_volume, ab, by_stretch, stretch_c, zs, ys, xs)
+    return total / count
+
+
+@njit(fastmath=True)
+def _slope(
+    by_volume: np.float32, cofactor: Vector, by_stretch: np.float32, stretch: Vector, zs: Vector, ys: Vector, xs: Vector
+) -> Vector:
+    return (
+        by_volume * cofactor[0] + by_stretch * _dot(stretch, zs),
+        by_volume * cofactor[1] + by_stretch * _dot(stretch, ys),
+        by_volume * cofactor[2] + by_stretch * _dot(stretch, xs),
+    )
+
+
+@njit(fastmath=True)
+def _dot(u: Vector, v: Vector) -> np.float32:
+    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
+
+
+@njit(fastmath=True)
+def _cross(u: Vector, v: Vector) -> Vector:
+    return u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]

@@ -1,6 +1,7 @@
 """Rigid registration by mutual information."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
@@ -10,16 +11,18 @@ from scipy.spatial.transform import Rotation
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.registration.samples import ImagePair, Level, NoSharedRegionError, apply
+from DoseReadyLib.threads import in_threads
 
 STEPS_MM = (7.3, 3.7)
 """Not multiples of a common voxel size: samples that sit on both grids would bias the metric to whole-voxel shifts."""
 LEVER_MM = 80.0
 """Rotations are optimised as the distance that they move a point this far out, so that all parameters weigh alike."""
+NUDGES_MM = 1e-3 * np.array([np.eye(6), -np.eye(6)])
 
 
 def register_rigidly(pair: ImagePair, start_shifts_mm: Sequence[FloatArray]) -> FloatArray:
     """The 4 × 4 local motion from fixed to moving points; the best of those found from each (x, y, z) shift."""
-    coarse, fine = (Level.of(pair, step_mm) for step_mm in STEPS_MM)
+    coarse, fine = in_threads(partial(Level.of, pair), STEPS_MM)
     to_local = pair.local_to_patient[:3, :3].T
     candidates = []
     for shift_mm in progress.each(start_shifts_mm):
@@ -48,8 +51,8 @@ def _optimise(pair: ImagePair, level: Level, start: FloatArray) -> tuple[float, 
     def cost(parameters: FloatArray) -> tuple[float, FloatArray]:
         value, gradient = metric(apply(to_index @ _matrix(parameters), points))
         by_matrix = to_index[:3, :3].T @ np.c_[gradient @ points.T, gradient.sum(axis=1)]
-        slopes = [(_matrix(parameters + step) - _matrix(parameters - step))[:3] / 2e-3 for step in 1e-3 * np.eye(6)]
-        return value, np.array([(by_matrix * slope).sum() for slope in slopes])
+        ahead, behind = _matrix(parameters + NUDGES_MM)
+        return value, (by_matrix * (ahead - behind)[:, :3]).sum(axis=(1, 2)) / (2 * NUDGES_MM.max())
 
     found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxfun": 60, "ftol": 1e-6, "gtol": 1e-6})
     still_shared = level.shared(apply(to_index @ _matrix(found.x), level.points_mm)) & chosen
@@ -57,7 +60,9 @@ def _optimise(pair: ImagePair, level: Level, start: FloatArray) -> tuple[float, 
 
 
 def _matrix(parameters: FloatArray) -> FloatArray:
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_rotvec(parameters[:3] / LEVER_MM).as_matrix()
-    matrix[:3, 3] = parameters[3:]
+    """One for each row of six parameters."""
+    matrix = np.tile(np.eye(4), (*parameters.shape[:-1], 1, 1))
+    turns = Rotation.from_rotvec(parameters[..., :3].reshape(-1, 3) / LEVER_MM)
+    matrix[..., :3, :3] = turns.as_matrix().reshape(matrix[..., :3, :3].shape)
+    matrix[..., :3, 3] = parameters[..., 3:]
     return matrix
