@@ -8,14 +8,14 @@ from DoseReadyLib.arrays import FloatArray
 from SyntheticCTLib.methods.protocol import Prediction
 from SyntheticCTLib.preparation import BRIGHTER_TISSUE, DARKER_TISSUE, PreparedMr
 
-NOISE_HU = 12.0
-"""Of a planning CT, which no method can predict."""
-SHIFT_VOXELS = 0.5
+NOISE_HU = 25.0
+"""A planning CT's noise, and how soft tissue differs between patients, neither of which a method can predict."""
+SHIFT_VOXELS = 1.0
 """How far a border is typically out of place."""
-DENSITY_SHARE = 0.1
+DENSITY_SHARE = 0.05
 """How much bone and lung differ between patients."""
-UNEXPLAINED_DARK_HU = 500.0
-"""Half the step from soft tissue to cortex or gas, either of which a dark voxel may be."""
+UNEXPLAINED_DARK_HU = 1000.0
+"""The step from soft tissue to cortex or gas, either of which a dark voxel may be."""
 FAT_HU = -100.0
 
 
