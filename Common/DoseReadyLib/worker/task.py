@@ -19,6 +19,7 @@ INSTALLED_ON_DEMAND = {
     "scikit-learn": "1.5",
     "threadpoolctl": "3.1",
     "torch": "2.9",
+    "xraylib": "4.3",
 }
 
 KERNELS = ("numba", "threadpoolctl")
