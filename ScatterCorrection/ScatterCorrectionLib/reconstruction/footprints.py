@@ -8,7 +8,7 @@ the same weights, at any ratio of pixel to voxel. Places on the detector count p
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import float32
+from numba import float32, int32
 from numba.extending import register_jitable
 
 from DoseReadyLib.arrays import FloatArray
@@ -47,10 +47,15 @@ def view_table(grid: Grid, geometry: Geometry) -> FloatArray:
 
 
 @register_jitable(forceinline=True)
-def shadow_of(views: Any, frame: int, x_mm: float, y_mm: float) -> Any:
-    cosine, sine, source_axis_mm, focal_pixels = views[frame, 0], views[frame, 1], views[frame, 2], views[frame, 3]
-    corner_u, corner_v, bottom_mm, height_mm = views[frame, 4], views[frame, 5], views[frame, 6], views[frame, 7]
-    side_x_mm, side_y_mm = views[frame, 8], views[frame, 9]
+def view_of(views: Any, frame: int) -> tuple[float, ...]:
+    """A row of the table as a tuple, which stays in registers."""
+    row = views[frame]
+    return row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8], row[9]
+
+
+@register_jitable(forceinline=True)
+def shadow_of(view: Any, x_mm: float, y_mm: float) -> Any:
+    cosine, sine, source_axis_mm, focal_pixels, corner_u, corner_v, bottom_mm, height_mm, side_x_mm, side_y_mm = view
     per_depth = float32(1) / (source_axis_mm - x_mm * sine + y_mm * cosine)
     tangent, pixels_per_mm = (x_mm * cosine + y_mm * sine) * per_depth, focal_pixels * per_depth
     of_x = abs(cosine + tangent * sine) * side_x_mm * pixels_per_mm
@@ -66,7 +71,7 @@ def shadow_of(views: Any, frame: int, x_mm: float, y_mm: float) -> Any:
 
 
 @register_jitable(forceinline=True)
-def area_left_of(shadow: Any, column: int) -> float:
+def area_left_of(shadow: Any, column: float) -> float:
     """The part of the trapezoid's area before a column's left edge."""
     inside = clamp(float32(column) - shadow.left, shadow.wide + shadow.narrow)
     rising, falling = clamp(inside, shadow.narrow), clamp(inside - shadow.wide, shadow.narrow)
@@ -77,7 +82,7 @@ def area_left_of(shadow: Any, column: int) -> float:
 @register_jitable(forceinline=True)
 def touched(start: float, end: float, count: int) -> tuple[int, int]:
     """The range of the `count` unit cells that a stretch touches."""
-    return int(clamp(start, float32(count))), int(clamp(end + float32(1), float32(count)))
+    return int32(clamp(start, float32(count))), int32(clamp(end + float32(1), float32(count)))
 
 
 @register_jitable(forceinline=True)

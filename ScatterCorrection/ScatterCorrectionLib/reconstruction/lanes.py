@@ -109,10 +109,14 @@ def interpolate_lanes(_: Any, array: Any, at: Any, start: Any, step: Any, end: A
             )
             return _multiply_add(builder, builder.fsub(high, low), fractions, low), within
 
-        lowest, highest = (builder.extract_element(indices, _INT(lane)) for lane in (0, LANES - 1))
+        lowest = builder.extract_element(indices, _INT(0))
         result = cgutils.alloca_once_value(builder, from_run(lowest)[0])
-        further = (builder.add(lowest, _INT(LANES)), builder.add(highest, _INT(1)), _INT(LANES))
-        with cgutils.for_range_slice(builder, *further) as (base, _count):
+        # The number of runs follows from the step alone, so that the branch is predicted.
+        span = builder.fptosi(builder.fadd(builder.fmul(pitch, pitch.type(LANES - 1)), pitch.type(1.01)), _INT)
+        with cgutils.for_range(builder, builder.udiv(span, _INT(LANES))) as loop:
+            base = builder.add(lowest, builder.mul(builder.add(loop.index, _INT(1)), _INT(LANES)))
+            final = builder.fptosi(last, _INT)
+            base = builder.select(builder.icmp_signed("<", base, final), base, final)
             found, within = from_run(base)
             reached = builder.icmp_signed(">=", within, _INTS(None))
             builder.store(builder.select(reached, found, builder.load(result)), result)

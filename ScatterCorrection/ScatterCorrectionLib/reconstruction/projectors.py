@@ -89,12 +89,12 @@ class Projector:
 
         def project_frames(offset: int, first: int, last: int) -> None:
             part = slice(offset + first, offset + last)
-            pixels = aligned_zeros((last - first) * layout.columns * layout.pixel_stride)
+            pixels = self._new_pixels(last - first)
             arguments = (np.ascontiguousarray(views[part]), xs, ys, layout, voxels, pixels)
             if self.device == "cuda":
                 run_on_cuda(kernels.forward_on_cuda, len(xs) * layout.rows, *arguments, outputs=[pixels])
             else:
-                kernels.forward_on_cpu(0, last - first, *arguments, aligned_zeros(layout.columns))
+                kernels.forward_on_cpu(*arguments, aligned_zeros(kernels.SHADOWS_SIZE))
             sums = _shaped(pixels, last - first, layout.columns, layout.pixel_stride)[..., : layout.rows]
             np.multiply(sums, secants(geometry.of_frames(part)), out=result[part])
 
@@ -120,26 +120,31 @@ class Projector:
         layout, views = self._layout, np.ascontiguousarray(self._views[frames])
         voxels = aligned_zeros(len(self._xs) * layout.voxel_stride)
         most = min(self._frames_per_block(), len(views))
-        pixels = aligned_zeros(most * layout.columns * layout.pixel_stride)
+        pixels = self._new_pixels(most)
         lines = _shaped(pixels, most * layout.columns, layout.pixel_stride)
 
         def sum_pixels(offset: int, first: int, last: int) -> None:
             for index, frame in enumerate(frames_in(slice(offset + first, offset + last)), first):
                 kernels.fill_running_sums(np.ascontiguousarray(frame, np.float32), lines[index * layout.columns :])
 
-        def smear_lines(first: int, last: int, *arguments: object) -> None:
-            kernels.back_on_cpu(first, last, *arguments, aligned_zeros(layout.columns), aligned_zeros(layout.rows))
+        def smear_lines(first: int, last: int, block: FloatArray) -> None:
+            xs, ys, own = self._xs[first:last], self._ys[first:last], voxels[first * layout.voxel_stride :]
+            scratch = aligned_zeros(kernels.SHADOWS_SIZE), aligned_zeros(layout.rows)
+            kernels.back_on_cpu(block, xs, ys, layout, own, pixels, *scratch)
 
         for first, count in self._blocks(len(views)):
             run_on_cpu(partial(sum_pixels, first), count)
-            arguments = (views[first : first + count], self._xs, self._ys, layout, voxels, pixels)
             if self.device == "cuda":
+                arguments = (views[first : first + count], self._xs, self._ys, layout, voxels, pixels)
                 run_on_cuda(kernels.back_on_cuda, len(self._xs) * layout.slices, *arguments, outputs=[voxels])
             else:
-                run_on_cpu(smear_lines, len(self._xs), *arguments)
+                run_on_cpu(smear_lines, len(self._xs), views[first : first + count])
         volume = np.zeros((*self.grid.shape[1:], layout.slices), np.float32)
         volume[self._y, self._x] = _shaped(voxels, len(self._xs), layout.voxel_stride)[:, : layout.slices]
         return volume
+
+    def _new_pixels(self, frames: int) -> FloatArray:
+        return aligned_zeros((frames * self._layout.columns + kernels.TAPS) * self._layout.pixel_stride)
 
     def _frames_per_block(self) -> int:
         return int(np.clip(PIXELS_PER_BLOCK // np.prod(self.geometry.shape), *FRAMES_PER_BLOCK))

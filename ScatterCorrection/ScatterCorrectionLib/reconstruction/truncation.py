@@ -9,16 +9,18 @@ from ScatterCorrectionLib.scan import WATER_MU_PER_MM
 FITTED_MM = 12.0
 """The width of the edge that gives the slope, and the height over which the slope is averaged."""
 LONGEST_MM = 200.0
+CURVATURE_PER_MM2 = 2 * WATER_MU_PER_MM**2
+"""Of the squared shadow. A round cylinder of water has twice this, and ends too soon for a wide body on a couch."""
 
 
 def continuation(outwards: FloatArray, pixel_mm: tuple[float, ...]) -> FloatArray:
     """The columns that follow the last of [frame, row, column], as far as any of them is above zero.
 
-    Each row goes on as the shadow of the water cylinder that has its value and slope at the edge (Hsieh et al., 2004).
-    The square of such a shadow is a parabola of known curvature. Pixel sizes are those at the isocentre.
+    Each row goes on as the shadow of an elliptic cylinder with its value and slope at the edge, after Hsieh et al.
+    (2004). The square of such a shadow is a parabola. Pixel sizes are those at the isocentre.
     """
     count = min(max(round(FITTED_MM / pixel_mm[0]), 2), outwards.shape[2])
-    curvature = 4 * WATER_MU_PER_MM**2
+    curvature = CURVATURE_PER_MM2
     inside_mm = np.arange(1 - count, 1, dtype=np.float32) * pixel_mm[0]
     squares = np.maximum(outwards[..., -count:], 0) ** 2
     centred_mm = inside_mm - inside_mm.mean()

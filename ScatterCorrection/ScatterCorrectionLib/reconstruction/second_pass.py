@@ -1,0 +1,70 @@
+"""Removes what FDK gets wrong at the edge of the field and far from the midplane, with a CT for what lay outside.
+
+A coarse copy of the patient is made of the first reconstruction inside the field's circle and the CT outside it. It is
+projected and reconstructed, which shows FDK's smooth errors on this very anatomy. Nothing inside comes from the CT.
+"""
+
+import math
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.ndimage import gaussian_filter
+
+from DoseReadyLib import images, progress
+from DoseReadyLib.arrays import FloatArray
+from ScatterCorrectionLib.geometry import Geometry, Grid
+from ScatterCorrectionLib.reconstruction.coverage import default_grid, field_of_view, field_radius_mm
+from ScatterCorrectionLib.reconstruction.fdk import DEFAULTS, fdk
+from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
+from ScatterCorrectionLib.reconstruction.filtering import binning_for
+from ScatterCorrectionLib.reconstruction.projectors import project
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan, square_means
+
+VOXEL_MM = 4.0
+RADIUS_MM = 360.0
+RAGGED_END_MM = 8.0
+"""A deformed CT's last slices are partly empty."""
+
+
+def fdk_with_prior(scan: Scan, grid: Grid, prior: sitk.Image, settings: FdkSettings = DEFAULTS) -> FloatArray:
+    """As `fdk`. The prior is in HU and in the scan's patient coordinates, as a virtual CT is, with the day's couch."""
+    with progress.stage("", 0.0, 0.6):
+        mu = fdk(scan, grid, settings)
+    with progress.stage("", 0.6, 1.0):
+        coarse = _whole_body_grid(scan.geometry)
+        error = scan.placement.image_on(coarse, _error_of_fdk(scan, coarse, prior, settings))
+        return mu - scan.placement.to_scanner(error, grid, outside=0.0) * (mu != 0)
+
+
+def _error_of_fdk(scan: Scan, grid: Grid, prior: sitk.Image, settings: FdkSettings) -> FloatArray:
+    scan = scan.binned(binning_for(scan.geometry, grid))
+    x_mm, y_mm, _ = grid.axes_mm()
+    inside = np.hypot(x_mm, y_mm[:, None]) <= field_radius_mm(scan.geometry)
+    with progress.stage("", 0.0, 0.3):
+        patient = np.where(inside, fdk(scan, grid, settings), _attenuation(prior, scan, grid))
+    with progress.stage("", 0.3, 0.7):
+        copy = Scan(project(patient, grid, scan.geometry, settings.fdk_device), scan.geometry)
+    with progress.stage("", 0.7, 1.0):
+        error = fdk(copy, grid, settings) - patient
+    seen = field_of_view(scan.geometry, grid).astype(np.float32)
+    return gaussian_filter(error * seen, 1.0) / np.maximum(gaussian_filter(seen, 1.0), 1e-3)
+
+
+def _whole_body_grid(geometry: Geometry) -> Grid:
+    axis_mm = geometry.source_axis_mm.min()
+    radius_mm = max(min(RADIUS_MM, axis_mm / 2), field_radius_mm(geometry))
+    slices = math.ceil(default_grid(geometry, VOXEL_MM).size[2] * (1 + radius_mm / axis_mm))
+    return Grid((*[math.ceil(2 * radius_mm / VOXEL_MM)] * 2, slices), (VOXEL_MM,) * 3)
+
+
+def _attenuation(prior: sitk.Image, scan: Scan, grid: Grid) -> FloatArray:
+    """The prior on the grid, continued unchanged past its ends."""
+    # Sampled twice as finely within each slice, since a couch's shell is thinner than a voxel.
+    fine = Grid((2 * grid.size[0], 2 * grid.size[1], grid.size[2]), (VOXEL_MM / 2, VOXEL_MM / 2, VOXEL_MM))
+    hu = square_means(np.maximum(scan.placement.to_scanner(prior, fine), images.AIR_HU), 2)
+    own = scan.placement.grid_round(prior)
+    half_mm = max(own.size[2] * own.spacing_mm[2] / 2 - RAGGED_END_MM, 0)
+    z_mm = grid.axes_mm()[2]
+    within_mm = np.clip(z_mm, own.centre_mm[2] - half_mm, own.centre_mm[2] + half_mm)
+    slices = np.clip(np.rint((within_mm - z_mm[0]) / VOXEL_MM).astype(int), 0, len(z_mm) - 1)
+    return (1 + hu[slices] / 1000) * (scan.water_mu_per_mm or WATER_MU_PER_MM)
