@@ -8,10 +8,10 @@ from DoseReadyLib.settings import Settings, setting
 @dataclass(frozen=True)
 class RoosterSettings(Settings):
     rooster_iterations: int = setting(
-        4, "Rounds of fitting each phase to its frames and regularising.", minimum=1, maximum=200, advanced=True
+        3, "Rounds of fitting each phase to its frames and regularising.", minimum=1, maximum=200, advanced=True
     )
     motion_iterations: int = setting(
-        12,
+        10,
         "Rounds of fitting the motion to the projections. With 0 a prior's motion is taken as it is, and without a "
         "prior none is followed, as in the published methods.",
         minimum=0,

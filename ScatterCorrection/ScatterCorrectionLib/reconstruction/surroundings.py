@@ -1,0 +1,127 @@
+"""Everything that the rays crossed, inside the wanted volume or not.
+
+An iterative method blames the voxels that it has for all that it sees. So it works on a box that holds the whole body
+and couch, found from a coarse reconstruction of a wide cylinder.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+from scipy import ndimage
+
+from DoseReadyLib import progress
+from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.errors import InputError
+from ScatterCorrectionLib.geometry import Geometry, Grid
+from ScatterCorrectionLib.reconstruction.coverage import field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
+from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
+from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, Level
+from ScatterCorrectionLib.reconstruction.projectors import to_native
+from ScatterCorrectionLib.reconstruction.warping import sampled
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+
+RADIUS_MM = 360.0
+VOXEL_MM = 8.0
+FRAMES = 120
+STEPS_OUTSIDE, STEPS_EVERYWHERE = 8, 4
+CLEAR_LINE_INTEGRAL = 0.02
+"""A millimetre of water."""
+CLEAR_FRAMES = 2
+LEAST_DENSITY = 0.06
+"""Relative to water. A couch's foam and thin shell exceed it."""
+NATIVE = [1, 0, 2]
+"""Puts x, y and z in the order of the projector's axes."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surroundings:
+    grid: Grid
+    mu: FloatArray
+    """In the projector's layout."""
+    occupied: BoolArray
+    """[y, x]."""
+
+    def box_on(self, lattice: Grid, geometry: Geometry) -> Grid:
+        """The lattice's voxels, continued or cut to hold all that the rays crossed."""
+        x_mm, y_mm, _ = self.grid.axes_mm()
+        ys, xs = np.nonzero(self.occupied)
+        radius_mm = float(np.hypot(x_mm[xs], y_mm[ys]).max())
+        limits_mm = np.array([_ends(x_mm[xs]), _ends(y_mm[ys]), _heights_mm(geometry, radius_mm)])
+        first_mm, spacing = np.array([axis[0] for axis in lattice.axes_mm()]), np.array(lattice.spacing_mm)
+        first, last = np.rint((limits_mm.T - first_mm) / spacing)
+        size = np.maximum(last - first + 1, 2).astype(int)
+        centre_mm = first_mm + spacing * (first + (size - 1) / 2)
+        return Grid(tuple(size.tolist()), lattice.spacing_mm, tuple(centre_mm.tolist()))
+
+    def support_on(self, grid: Grid) -> BoolArray:
+        return self._on(grid, self.occupied[..., None].astype(np.float32))[..., 0] > 0.3
+
+    def mu_on(self, grid: Grid) -> FloatArray:
+        return self._on(grid, self.mu)
+
+    def _on(self, grid: Grid, values: FloatArray) -> FloatArray:
+        places = [(new - old[0]) / VOXEL_MM for new, old in zip(grid.axes_mm(), self.grid.axes_mm(), strict=True)]
+        return sampled(values, [places[axis] for axis in NATIVE], [1.0] * 3)
+
+
+def surroundings_of(scan: Scan, prior: sitk.Image | None, device: str) -> Surroundings:
+    """A prior in the scan's coordinates is the first guess outside the field of view, where the rays say little."""
+    scan = scan.of_frames(slice(None, None, max(len(scan.geometry) // FRAMES, 1)))
+    radius_mm = min(RADIUS_MM, 0.6 * scan.geometry.source_axis_mm.min())
+    low_mm, high_mm = _heights_mm(scan.geometry, radius_mm)
+    size = [int(np.ceil(extent_mm / VOXEL_MM)) for extent_mm in (2 * radius_mm, 2 * radius_mm, high_mm - low_mm)]
+    grid = Grid(tuple(size), (VOXEL_MM,) * 3, (0.0, 0.0, (low_mm + high_mm) / 2))
+    x_mm, y_mm, z_mm = grid.axes_mm()
+    level = Level(scan, grid, np.hypot(x_mm, y_mm[:, None]) <= radius_mm, device)
+    with progress.stage("", 0, 0):
+        possible = _outside_clear_rays(level)
+        inside = fdk(level.scan, grid, FdkSettings(fdk_device=device))
+    # Towards the cone's ends too few rays pass to tell air from matter.
+    telling = (np.abs(z_mm - grid.centre_mm[2]) < np.ptp(_heights_mm(scan.geometry, 0)) / 2) & possible
+    level = Level(level.scan, grid, _with_margin(telling.any(axis=2)) & level.support, device)
+    water, seen = scan.water_mu_per_mm or WATER_MU_PER_MM, field_of_view(scan.geometry, grid)
+    if prior is None:
+        outside = _continued_along_axis(inside, seen)
+    else:
+        outside = water * (1 + scan.placement.to_scanner(prior, grid) / 1000)
+    mu = to_native(np.maximum(np.where(seen, inside, outside), 0) * level.support)
+    fit = FrameFit(level, np.arange(len(scan.geometry)))
+    for held in progress.each([seen.transpose(1, 2, 0)] * STEPS_OUTSIDE + [None] * STEPS_EVERYWHERE):
+        fit.improve(mu, held)
+        np.maximum(mu, 0, out=mu)
+    dense = ndimage.uniform_filter1d(mu, 5, axis=2) > LEAST_DENSITY * water
+    return Surroundings(grid, mu, _with_margin((dense & telling).any(axis=2)))
+
+
+def _outside_clear_rays(level: Level) -> BoolArray:
+    """A voxel is empty if rays pass through it unweakened in several frames."""
+    clear = ndimage.maximum_filter(level.measured, (1, 3, 3)) < CLEAR_LINE_INTEGRAL
+    weight_in_one_frame = VOXEL_MM**3 * level.scan.geometry.magnification() ** 2 / np.prod(level.scan.geometry.pixel_mm)
+    is_crossed = level.projector.back(clear.astype(np.float32)) > CLEAR_FRAMES * weight_in_one_frame
+    return level.support[..., None] & ~is_crossed
+
+
+def _with_margin(occupied: BoolArray) -> BoolArray:
+    if not occupied.any():
+        raise InputError("The scan shows nothing but air. Check that it is the patient's scan, and its air scan.")
+    return ndimage.binary_dilation(ndimage.binary_fill_holes(occupied))
+
+
+def _continued_along_axis(mu: FloatArray, seen: BoolArray) -> FloatArray:
+    slices = np.arange(len(mu))[:, None, None]
+    nearest = np.clip(slices, seen.argmax(axis=0), len(mu) - 1 - seen[::-1].argmax(axis=0))
+    return np.take_along_axis(mu, nearest, axis=0)
+
+
+def _ends(centres_mm: FloatArray) -> tuple[float, float]:
+    return centres_mm.min() - VOXEL_MM / 2, centres_mm.max() + VOXEL_MM / 2
+
+
+def _heights_mm(geometry: Geometry, radius_mm: float) -> tuple[float, float]:
+    """The lowest and highest that a ray gets within that distance of the axis."""
+    edges_mm = geometry.centres_mm[:, 1] + np.array([[-0.5], [0.5]]) * geometry.shape[0] * geometry.pixel_mm[1]
+    depths_mm = geometry.source_axis_mm + np.array([[[-radius_mm]], [[radius_mm]]])
+    heights_mm = geometry.source_heights_mm + edges_mm * depths_mm / geometry.source_detector_mm
+    return float(heights_mm.min()), float(heights_mm.max())
