@@ -27,7 +27,7 @@ NEWTON_STEPS = 3
 @dataclass(frozen=True, eq=False)
 class Hardening:
     water: FloatArray
-    """[power, column]: the CT's line integral as a polynomial of the measured one, from the first power to the third."""
+    """[power, column]: the CT's line integral as a polynomial of the measured one, with powers 1 to 3."""
     bone: FloatArray
     """[power, column]: `bone_excess` as such a polynomial, from power 0."""
     scale: float = 1.0

@@ -45,7 +45,7 @@ def correct_by_kernels(scan: Scan, settings: KernelSettings | None = None) -> Sc
         bone = _bone(detail, scatter, hardening)
     with progress.stage("Removing scatter", 0.7, 1.0):
         return corrected(scan, scatter, hardening, bone).noted(
-            f"Scatter was estimated by kernels, at a strength of {strength:.2f}. {note} For dose, a prior CT is better.",
+            f"Scatter was estimated by kernels, at a strength of {strength:.2f}. {note}",
             *beam_notes(scan),
         )
 

@@ -21,8 +21,8 @@ from ScatterCorrectionLib.scatter.settings import PriorSettings
 
 MEDIAN_PIXELS = 7
 """The median is taken on pixels so large that it is this many wide."""
-MOST_MISMATCH = 0.3
-"""The median difference from the prior's line integrals that is left in a scan of another patient or site."""
+MOST_MISMATCH = 0.6
+"""The median difference between the corrected line integrals and the prior's: 30 mm of water."""
 PLAUSIBLE_SCALES = (0.5, 2.0)
 NOTED_UNCOVERED_SHARE = 0.1
 

@@ -16,27 +16,30 @@ from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
 from ScatterCorrectionLib.reconstruction.projectors import project
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM
-from ScatterCorrectionLib.scatter.coarse import CoarseScan, evenly_chosen, resized
+from ScatterCorrectionLib.scatter.coarse import LEAST_SIGNAL, CoarseScan, evenly_chosen, resized
 from ScatterCorrectionLib.scatter.hardening import Hardening
 from ScatterCorrectionLib.scatter.preview import Preview
 from ScatterCorrectionLib.scatter.prior_projections import PriorProjections
 from ScatterCorrectionLib.scatter.removal import primary_line_integrals
 from ScatterCorrectionLib.scatter.settings import PriorSettings
 from ScatterCorrectionLib.scatter.smoothing import Smoother
-from ScatterCorrectionLib.scatter.superposition import KERNEL_SHAPE, scatter_of_primary
+from ScatterCorrectionLib.scatter.superposition import KERNEL_SHAPE, scatter_in, scatter_of_primary
 
 FIT_SHAPE = (64, 64)
-PRIOR_ERROR = 0.04
-"""What a good prior's line integrals are wrong by: 2 mm of water."""
+PRIOR_ERROR = 0.06
+"""What a good prior's line integrals are wrong by: 3 mm of water."""
 RATIO_ERROR = 0.03
 """What smoothing cannot follow of the ratio to the kernels' scatter."""
 OUTLIER_SIGMAS, REWEIGHTINGS = 2.0, 3
 UNCOVERED_WEIGHT = 1e-3
-CHANGE_HU = (80.0, 160.0)
+CHANGE_HU = (120.0, 240.0)
 """Differences from the prior count as changes in the patient from the first, and in full from the second."""
 CHANGE_FRAMES = 180
-DEGREES = (-0.2, 2.0)
-BEAM_FRAMES, BEAM_STEPS, AIR_KNOTS = 48, 4, 12
+FIRST_WIDENING = 2.0
+"""The first update's filter is wider by this many times the last's."""
+NARROWNESSES = (0.0, 4.0)
+SMALL_STEP, LONGEST_STEP = 0.01, 0.5
+BEAM_FRAMES, BEAM_STEPS, AIR_KNOTS = 24, 3, 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,9 @@ class Fit:
     depths_mm: FloatArray
     trust: FloatArray
     """[frame, row, 1]."""
-    scatter: FloatArray | None = None
+    scatter: FloatArray
+    narrowness: float = 1.0
+    """Of the kernels. An anti-scatter grid raises it."""
 
     @classmethod
     def of(cls, detail: CoarseScan, hardening: Hardening, prior: PriorProjections) -> "Fit":
@@ -59,7 +64,8 @@ class Fit:
         line_integrals = -np.log(np.maximum(resized(np.exp(-prior.line_integrals), FIT_SHAPE), 1e-9))
         trust = np.maximum(prior.covered_rows(scan.geometry), UNCOVERED_WEIGHT)
         bone, depths_mm = resized(prior.bone, FIT_SHAPE), resized(prior.depths_mm, KERNEL_SHAPE)
-        return cls(scan, hardening.resized(FIT_SHAPE[1]), line_integrals, bone, depths_mm, trust)
+        scatter = resized(scatter_in(scan.resized(KERNEL_SHAPE), depths_mm), FIT_SHAPE)
+        return cls(scan, hardening.resized(FIT_SHAPE[1]), line_integrals, bone, depths_mm, trust, scatter)
 
     def thinned(self, most_frames: int) -> "Fit":
         frames = evenly_chosen(len(self.prior), most_frames)
@@ -71,11 +77,13 @@ class Fit:
         return self.scan.air * np.exp(-self.hardening.measured(self.prior, self.bone))
 
     def by_kernels(self) -> FloatArray:
-        primary = self.primary() if self.scatter is None else self.scan.signal - self.scatter
-        small = replace(self.scan, signal=primary).resized(KERNEL_SHAPE)
-        return resized(scatter_of_primary(small.signal, small.air, small.geometry, self.depths_mm), FIT_SHAPE).clip(
-            1e-6
-        )
+        small = replace(self.scan, signal=self.scan.signal - self.scatter).resized(KERNEL_SHAPE)
+        scatter = scatter_of_primary(small.signal, small.air, small.geometry, self.depths_mm, self.narrowness)
+        return np.maximum(resized(scatter, FIT_SHAPE), LEAST_SIGNAL)
+
+    def with_beam_of(self, other: "Fit") -> "Fit":
+        scan = replace(self.scan, air=other.scan.air)
+        return replace(self, scan=scan, hardening=other.hardening, narrowness=other.narrowness)
 
     def corrected(self) -> FloatArray:
         measured = primary_line_integrals(self.scan, self.scatter)
@@ -83,15 +91,26 @@ class Fit:
 
 
 def fitted(fit: Fit, settings: PriorSettings, knows_air: bool, knows_beam: bool) -> Fit:
-    smoother, original = Smoother(fit.scan.geometry, settings.scatter_smoothing_mm), fit.prior
-    for update in progress.each(range(settings.prior_updates + 1)):
-        if update:
-            fit = replace(fit, prior=original + _changes(fit, original))
-        fit = _with_fitted_beam(fit, settings, knows_air, knows_beam)
-        by_kernels = fit.by_kernels()
-        ratio, _ = _robust_ratio(fit, fit.primary(), by_kernels, smoother)
-        fit = replace(fit, scatter=by_kernels * ratio)
-    return fit
+    """The changes and the beam are the same in every frame, so they are found from some. A known beam has known air."""
+    sigma_mm, few = settings.scatter_smoothing_mm, fit.thinned(CHANGE_FRAMES)
+    preview, original = Preview(few.scan.geometry), few.prior
+    changes = np.zeros(preview.grid.shape, np.float32)
+    for update in progress.each(range(settings.prior_updates)):
+        # While the prior lacks most of a change, only a wide filter leaves it in the scan.
+        wider_mm = sigma_mm * (1 + FIRST_WIDENING * (1 - update / settings.prior_updates))
+        few = _with_scatter(_with_fitted_beam(few, wider_mm, knows_air, knows_beam), wider_mm)
+        changes = _clear_part(preview.reconstructed(few.corrected() - original, is_body=False))
+        few = replace(few, prior=original + project(changes, preview.grid, few.scan.geometry))
+    few = _with_fitted_beam(few, sigma_mm, knows_air, knows_beam)
+    prior = fit.prior + project(changes, preview.grid, fit.scan.geometry)
+    fit = replace(fit.with_beam_of(few), prior=prior)
+    return _with_scatter(_with_scatter(fit, sigma_mm), sigma_mm)
+
+
+def _with_scatter(fit: Fit, sigma_mm: float) -> Fit:
+    by_kernels = fit.by_kernels()
+    ratio, _ = _robust_ratio(fit, fit.primary(), by_kernels, Smoother(fit.scan.geometry, sigma_mm))
+    return replace(fit, scatter=by_kernels * ratio)
 
 
 def _robust_ratio(
@@ -107,45 +126,45 @@ def _robust_ratio(
     return smoother(ratios, weights), weights
 
 
-def _changes(fit: Fit, original: FloatArray) -> FloatArray:
-    """The line integrals of what differs clearly between the corrected scan and the prior."""
-    frames = evenly_chosen(len(original), CHANGE_FRAMES)
-    preview = Preview(fit.scan.geometry.of_frames(frames))
-    difference = preview.reconstructed(fit.thinned(CHANGE_FRAMES).corrected() - original[frames], is_body=False)
-    clear_hu = np.abs(ndimage.uniform_filter(difference, 2)) * (1000 / WATER_MU_PER_MM)
-    share = np.clip((ndimage.maximum_filter(clear_hu, 3) - CHANGE_HU[0]) / (CHANGE_HU[1] - CHANGE_HU[0]), 0, 1)
-    return project(difference * share, preview.grid, fit.scan.geometry)
+def _clear_part(difference: FloatArray) -> FloatArray:
+    """Of the corrected volume less the prior: what is too strong to be shading, with its blurred rim."""
+    near_hu = ndimage.maximum_filter(np.abs(ndimage.gaussian_filter(difference, 0.6)), 3) * (1000 / WATER_MU_PER_MM)
+    return difference * np.clip((near_hu - CHANGE_HU[0]) / (CHANGE_HU[1] - CHANGE_HU[0]), 0, 1)
 
 
-def _with_fitted_beam(fit: Fit, settings: PriorSettings, knows_air: bool, knows_beam: bool) -> Fit:
-    """Fits the scale of the line integrals and, where unknown, their hardening and the air scan's profile.
+def _with_fitted_beam(fit: Fit, sigma_mm: float, knows_air: bool, knows_beam: bool) -> Fit:
+    """Fits the kernels' narrowness, the line integrals' scale and, where unknown, their hardening and the air scan.
 
-    Each changes the primary's fine contrast, which no smooth scatter can make up for.
+    Each changes the signal's fine contrast, which no smooth ratio can make up for. These are Gauss–Newton steps.
     """
     knots = np.linspace(0, FIT_SHAPE[1] - 1, AIR_KNOTS)
     profiles = np.stack([np.interp(np.arange(FIT_SHAPE[1]), knots, one) for one in np.eye(AIR_KNOTS)], dtype=np.float32)
 
-    def moved(fit: Fit, step: FloatArray) -> Fit:
-        hardening = replace(
-            fit.hardening,
-            scale=fit.hardening.scale * math.exp(step[0]),
-            degree=float(np.clip(fit.hardening.degree + step[1], *DEGREES)),
+    def moved(fit: Fit, narrowness: float = 0.0, scale: float = 0.0, degree: float = 0.0, *air: float) -> Fit:
+        before = fit.hardening
+        return replace(
+            fit,
+            narrowness=float(np.clip(fit.narrowness + narrowness, *NARROWNESSES)),
+            hardening=replace(before, scale=before.scale * math.exp(scale), degree=max(before.degree + degree, 0.0)),
+            scan=replace(fit.scan, air=fit.scan.air * np.exp(np.float32(air) @ profiles)) if air else fit.scan,
         )
-        air = fit.scan.air * np.exp(step[2:].astype(np.float32) @ profiles)
-        return replace(fit, hardening=hardening, scan=replace(fit.scan, air=air))
 
     few = fit.thinned(BEAM_FRAMES)
-    smoother = Smoother(few.scan.geometry, settings.scatter_smoothing_mm)
-    directions = np.eye(2 + AIR_KNOTS)[[True, not knows_beam, *[not knows_air] * AIR_KNOTS]]
+    smoother = Smoother(few.scan.geometry, sigma_mm)
     for _ in range(BEAM_STEPS):
         primary, by_kernels = few.primary(), few.by_kernels()
         ratio, weights = _robust_ratio(few, primary, by_kernels, smoother)
-        slopes = [(moved(few, 0.01 * direction).primary() - primary) / (0.01 * by_kernels) for direction in directions]
-        columns = np.stack([(slope - smoother(slope, weights)).ravel() for slope in slopes], dtype=float)
+        slopes = [
+            ratio * (replace(few, narrowness=few.narrowness + 1).by_kernels() - by_kernels),
+            (moved(few, scale=SMALL_STEP).primary() - primary) / SMALL_STEP,
+        ]
+        if not knows_beam:
+            slopes.append((moved(few, degree=SMALL_STEP).primary() - primary) / SMALL_STEP)
+        if not knows_air:
+            slopes.extend(primary * profile for profile in profiles)
+        columns = np.stack([(one - smoother(one, weights)).ravel() for one in slopes / by_kernels], dtype=float)
         residuals = ((few.scan.signal - primary) / by_kernels - ratio).ravel()
         weighted = columns * weights.ravel()
-        step = (
-            np.clip(np.linalg.lstsq(weighted @ columns.T, weighted @ residuals, rcond=1e-6)[0], -0.5, 0.5) @ directions
-        )
-        few = moved(few, step)
-    return replace(fit, hardening=few.hardening, scan=replace(fit.scan, air=few.scan.air))
+        step = np.linalg.lstsq(weighted @ columns.T, weighted @ residuals, rcond=1e-8)[0]
+        few = moved(replace(few, scatter=by_kernels * ratio), *np.clip(step, -LONGEST_STEP, LONGEST_STEP).tolist())
+    return fit.with_beam_of(few)

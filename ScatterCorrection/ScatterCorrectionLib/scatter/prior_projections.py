@@ -18,6 +18,8 @@ from ScatterCorrectionLib.scatter.coarse import resized_geometry
 from ScatterCorrectionLib.scatter.hardening import bone_in
 from ScatterCorrectionLib.scatter.preview import DEPTH_SHAPE, depths_through
 
+VOXELS_MM = (2.5, 4.0)
+"""The smallest and the largest that are projected."""
 WHOLE_SLICE_SHARE = 0.9
 """An end slice with less of the matter of those further in has been cut by the registration."""
 END_MM = 24.0
@@ -75,15 +77,13 @@ def project_prior(
 
 def _grid_in_the_beam(ct: sitk.Image, placement: Placement, geometry: Geometry) -> Grid:
     """As wide as the CT, and as long as the cone is where it leaves the CT."""
-    step_mm = max(max(geometry.pixel_mm) / geometry.magnification(), min(ct.GetSpacing()))
+    step_mm = float(np.clip(max(geometry.pixel_mm) / geometry.magnification(), *VOXELS_MM))
     whole = placement.grid_round(ct, step_mm)
     reach_mm = max(np.abs(axis).max() for axis in whole.axes_mm()[:2])
     slopes = geometry.rows_mm() / geometry.source_detector_mm[:, None]
     far_mm = np.minimum(geometry.source_axis_mm + reach_mm, geometry.source_detector_mm)
     half_mm = np.abs(geometry.source_heights_mm[:, None] + slopes * far_mm[:, None]).max()
-    # The CT's own slices stay where they are, if it has this spacing.
-    z_mm = (whole.axes_mm()[2][0] + step_mm / 2) % step_mm - step_mm / 2
-    return Grid((*whole.size[:2], 2 * int(half_mm / step_mm) + 5), whole.spacing_mm, (*whole.centre_mm[:2], z_mm))
+    return Grid((*whole.size[:2], 2 * int(half_mm / step_mm) + 5), whole.spacing_mm, (*whole.centre_mm[:2], 0.0))
 
 
 def _lengthened(ct: sitk.Image, placement: Placement, grid: Grid) -> tuple[FloatArray, tuple[float, float]]:

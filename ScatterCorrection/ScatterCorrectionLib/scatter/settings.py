@@ -36,10 +36,10 @@ class PriorSettings(Settings):
         advanced=True,
     )
     scatter_smoothing_mm: float = setting(
-        40.0, "The robust filter's standard deviation, in mm on the detector.", minimum=10, maximum=400, advanced=True
+        30.0, "The robust filter's standard deviation, in mm on the detector.", minimum=10, maximum=400, advanced=True
     )
     prior_updates: int = setting(
-        3,
+        5,
         "How often the robust filter gives the prior the changes that the corrected scan shows.",
         minimum=0,
         maximum=10,

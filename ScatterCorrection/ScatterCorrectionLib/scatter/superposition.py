@@ -25,8 +25,8 @@ DEPTH_STEP_MM = 80.0
 ITERATIONS = 6
 
 
-def scatter_of_primary(primary: FloatArray, air: FloatArray, geometry: Geometry, depths_mm: FloatArray) -> FloatArray:
-    """`depths_mm` is how far beyond the isocentre the matter of each ray lies."""
+def scatter_of_primary(primary: FloatArray, air: FloatArray, geometry: Geometry, depths_mm: FloatArray, narrowness: float = 1.0) -> FloatArray:
+    """`depths_mm` is how far beyond the isocentre the matter of each ray lies. `narrowness` scales the Rayleigh part."""
     line_integrals = np.maximum(np.log(air / np.maximum(primary, LEAST_SIGNAL)), 0)
     scattered = primary * line_integrals
     built_up = scattered * np.exp(BUILD_UP * line_integrals)
@@ -36,7 +36,7 @@ def scatter_of_primary(primary: FloatArray, air: FloatArray, geometry: Geometry,
     compton_share = COMPTON_PER_SR * 2 * np.pi * COMPTON_SPREAD_RAD**2
     scatter = np.zeros_like(primary)
     for share, its_gap_mm in ((behind, gap_mm - step_mm), (1 - behind, gap_mm + step_mm)):
-        scatter += RAYLEIGH_SHARE * _spread(share * scattered, geometry, RAYLEIGH_SPREAD_RAD * its_gap_mm)
+        scatter += narrowness * RAYLEIGH_SHARE * _spread(share * scattered, geometry, RAYLEIGH_SPREAD_RAD * its_gap_mm)
         scatter += compton_share * _spread(share * built_up, geometry, COMPTON_SPREAD_RAD * its_gap_mm)
     return np.maximum(scatter, LEAST_SIGNAL)
 

@@ -20,7 +20,7 @@ from ScatterCorrectionLib.scatter.settings import ScatterTrainingSettings
 
 
 def train_scatter(cohort: Path, settings: ScatterTrainingSettings | None = None) -> ScatterModel:
-    """Each patient has a `scan` and a `ct`. With `checkpoints`, the pairs are kept there too, so a stopped job resumes."""
+    """Each patient has a `scan` and a `ct`. The pairs are kept with any checkpoints, so a stopped job resumes."""
     settings = settings or ScatterTrainingSettings()
     patients = [Patient.of(files) for files in list_patients(Path(cohort), ROLES, ("scan", "ct"))]
     if len(patients) < 2:
