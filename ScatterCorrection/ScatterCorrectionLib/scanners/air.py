@@ -31,8 +31,9 @@ class Air:
         sectors = (angles_rad * SECTORS / (2 * np.pi)).astype(int)
         images, angles, levels = [], [], []
         for sector in progress.each(np.unique(sectors[exposures > 0])):
-            members = np.flatnonzero((sectors == sector) & (exposures > 0))
-            total, lit, brightest = np.zeros(frames.shape, np.float32), [], 0.0
+            members = np.flatnonzero((sectors == sector) & (exposures > 0)).tolist()
+            lit: list[int] = []
+            total, brightest = np.zeros(frames.shape, np.float32), 0.0
             for index, counts in zip(members, in_threads(frames.read, members), strict=True):
                 if np.mean(counts >= frames.saturation) > MOST_SATURATED:
                     raise InputError(f'The air scan "{frames.source}" is saturated. Take it again with fewer mAs.')

@@ -11,9 +11,10 @@ from ScatterCorrectionLib.scanners.recording import Recording
 
 BLOCKS_A_SIDE = 48
 THIN_BOW_TIE = 0.3
-"""Of the air scan's maximum. Behind more of the bow-tie, scatter from the patient outshines the open beam."""
+"""Of the air scan's maximum. Behind more of the bow-tie scatter weighs more, so those rays come second."""
+MOST_SATURATED = 0.002
 SCATTER_BESIDE_PATIENT = 0.05
-DOUBTFUL_GAP, IMPOSSIBLE_LEVEL = 0.15, 1.5
+DOUBTFUL_GAP, IMPOSSIBLE_LEVEL = 0.2, 1.5
 
 _GIVE_AIR = "Give an air scan, or correct with a prior CT, before trusting the HU."
 
@@ -28,12 +29,18 @@ class Brightest:
 
 def brightest_of(transmissions: FloatArray, is_saturated: BoolArray, air: FloatArray) -> Brightest:
     factor = max(min(air.shape) // BLOCKS_A_SIDE, 1)
-    values = square_means(transmissions, factor)[:, square_means(air, factor) >= THIN_BOW_TIE * air.max()]
+    blocks = square_means(transmissions, factor)
+    thin, whole = _brightest(blocks[:, square_means(air, factor) >= THIN_BOW_TIE * air.max()]), _brightest(blocks)
+    if is_saturated.mean() > MOST_SATURATED:
+        return Brightest(thin.level, False)
+    return whole if whole.is_open_beam and not thin.is_open_beam else thin
+
+
+def _brightest(values: FloatArray) -> Brightest:
     top = float(np.percentile(values, 99.5))
-    plateau, slope = values[values >= 0.95 * top], values[(values >= 0.85 * top) & (values < 0.95 * top)]
-    if len(plateau) >= max(0.01 * values.size, len(slope)) and is_saturated.mean() < 0.002:
-        return Brightest(float(np.median(plateau)), True)
-    return Brightest(top, False)
+    plateau, slope = values[values >= 0.92 * top], values[(values >= 0.76 * top) & (values < 0.92 * top)]
+    is_open_beam = len(plateau) >= max(0.01 * values.size, len(slope))
+    return Brightest(float(np.median(plateau)) if is_open_beam else top, is_open_beam)
 
 
 def checked_level(recording: Recording, found: Brightest) -> tuple[float, tuple[str, ...]]:
@@ -51,13 +58,15 @@ def checked_level(recording: Recording, found: Brightest) -> tuple[float, tuple[
 def matched_level(found: Brightest) -> tuple[float, tuple[str, ...]]:
     """With an air scan of unknown exposure."""
     unknown = "The air scan's exposure cannot be set against the scan's, so"
-    if found.is_open_beam and abs(found.level - 1) > SCATTER_BESIDE_PATIENT:
+    if found.is_open_beam and abs(found.level - 1) <= SCATTER_BESIDE_PATIENT:
+        return 1.0, ()
+    if found.is_open_beam:
         return found.level, (f"{unknown} it is scaled by {found.level:.3g}, to match the rays beside the patient.",)
     if found.level > 1 + DOUBTFUL_GAP:
         return found.level, (
             f"{unknown} it is scaled by {found.level:.3g}, to match the brightest rays. HU may be low.",
         )
-    return 1.0, (f"{unknown} the two are taken as equal.",)
+    return 1.0, (f"{unknown} the two are taken as equal. If they are not, the HU are wrong.",)
 
 
 def estimated_level(recording: Recording, found: Brightest) -> tuple[float, tuple[str, ...]]:

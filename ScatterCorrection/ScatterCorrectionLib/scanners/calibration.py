@@ -42,12 +42,13 @@ def calibrate(recording: Recording) -> Calibration:
     lit = np.flatnonzero(exposures)
     chosen = lit[np.linspace(0, len(lit) - 1, min(SAMPLES, len(lit))).astype(int)]
     samples = np.array(list(in_threads(recording.frames.read, chosen)), np.float32)
-    if not np.percentile(samples[:, ::3, ::3], 99) > 1:
+    if not samples.mean() > 1:
         raise InputError(f'The frames of "{recording.frames.source}" are dark. Give a scan with the tube on.')
     air_counts = air.mean() * np.median(exposures) if recording.air else None
     is_bad = find_bad_pixels(samples, air_counts, _near_axis(recording.geometry))
     repair = Repair.of(is_bad)
-    samples, air = np.array([repair(sample) for sample in samples]), air.mapped(repair)
+    for image in (*samples, *air.images):
+        repair(image)
     rows, columns = _open_field(recording, samples, air)
     recording = recording.cropped(rows, columns).noted(*_panel_notes(is_bad, rows, columns))
     air = air.mapped(lambda image: np.maximum(image[rows, columns], 1e-4 * image.max()))

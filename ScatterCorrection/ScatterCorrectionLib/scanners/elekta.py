@@ -48,6 +48,9 @@ def read(folder: Path) -> Recording:
         )
     root, files = read_xml(listings[0]), numbered(files_in(folder, r".*\.his"))
     entries = {int(entry.number("Seq")): entry for entry in root.all("Frame")}
+    if len(files) == len(entries):
+        # Anonymisers may number the files anew.
+        files = dict(zip(sorted(entries), files.values(), strict=True))
     if len(entries) != len(root.all("Frame")) or not files.keys() <= entries.keys():
         raise InputError(
             f'"{root.path}" does not list each of the {len(files)} frames beside it once. Give the files of one scan.'
@@ -57,7 +60,7 @@ def read(folder: Path) -> Recording:
     notes = lost_frames(folder, len(exposed) - len(present), len(exposed), "are missing")
     kept = [entries[number] for number in present]
     if any(entry.text("HasPixelFactor").lower() == "true" for entry in kept):
-        raise InputError(f'"{root.path}" scales its frames by a PixelFactor, as for portal images. Give a kV scan.')
+        notes += ("Some frames have a PixelFactor, which is not applied. Check the HU against the scanner's image.",)
     frames = read_frames([files[number] for number in present])
     geometry = _geometry(kept, frames.shape)
     mas = (root.optional_number("mA") or 0) * (root.optional_number("ms") or 0) / 1000

@@ -50,7 +50,7 @@ def normalise(calibration: Calibration, binning: Binning) -> Normalised:
         levels[index] = signal.mean() / exposures[index]
         np.log(expected / np.maximum(signal, FEWEST_COUNTS), out=values[index])
 
-    for done, _ in enumerate(in_threads(fill, np.flatnonzero(exposures))):
+    for done, _ in enumerate(in_threads(fill, np.flatnonzero(exposures).tolist())):
         progress.report(done / frames.count)
     is_lit = exposures > 0 if recording.air_counts else _is_lit(levels, recording.geometry.angles_rad)
     kept = np.flatnonzero(is_lit)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -150,7 +151,7 @@ def _scan(path: Path, recording: Recording, normalised: Normalised, binning: Bin
     position = settings.patient_position or recording.provenance.patient_position
     times_s = None if recording.times_s is None else recording.times_s[normalised.kept]
     is_ours = "state" in recording.stated
-    stated = {"state": "raw" if recording.holds_counts else "given"} | recording.stated
+    stated: dict[str, Any] = {"state": "raw" if recording.holds_counts else "given"} | recording.stated
     if settings.isocentre_mm:
         stated["isocentre_mm"] = settings.isocentre_mm
     notes = tuple(note for note in recording.provenance.notes if not (position and note == _NO_POSITION_NOTE))
@@ -159,7 +160,7 @@ def _scan(path: Path, recording: Recording, normalised: Normalised, binning: Bin
         binning.geometry(recording.geometry).of_frames(normalised.kept),
         air=normalised.air,
         kvp=recording.frames.kvp,
-        times_s=times_s if times_s is not None and np.all(np.diff(times_s) > 0) else None,
+        times_s=times_s if times_s is not None and np.all(np.diff(times_s, prepend=-np.inf) > 0) else None,
         provenance=replace(recording.provenance, source=str(path), patient_position=position, notes=notes),
         **stated,
     ).noted(*normalised.notes, *([] if position or is_ours else [_NO_POSITION_NOTE]))

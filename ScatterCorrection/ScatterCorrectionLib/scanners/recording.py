@@ -99,7 +99,9 @@ def numbered(files: Iterable[Path]) -> dict[int, Path]:
 
 def lost_frames(source: Path, lost: int, total: int, why: str) -> tuple[str, ...]:
     """The note on a few, and the refusal of many."""
-    if lost > MOST_LOST_FRAMES * total or not total:
+    if not total:
+        raise InputError(f'"{source}" holds no exposed frame. Copy or export the whole scan again.')
+    if lost > MOST_LOST_FRAMES * total:
         raise InputError(f'Of the {total} frames of "{source}", {lost} {why}. Copy or export the whole scan again.')
     return (f"Frames that {why} are left out: {lost} of {total}.",) if lost else ()
 

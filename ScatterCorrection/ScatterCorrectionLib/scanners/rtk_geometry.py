@@ -98,7 +98,8 @@ def _parameters(root: Element) -> Parameters:
     """A value holds from where it stands until the file gives another, as in RTK."""
     if root.name != ROOT_NAME.lower() or root.node.get("version") not in ("2", "3"):
         raise InputError(f'"{root.path}" is not an RTK geometry of version 2 or 3. Write it again with RTK.')
-    current, rows, matrices = dict(_DEFAULTS), [], {}
+    rows: list[list[float]] = []
+    current, matrices = dict(_DEFAULTS), {}
     for child in root.children():
         for element in child.children() if child.name == "projection" else [child]:
             if name := _NAMES.get(element.name):

@@ -29,18 +29,19 @@ def decompressed(table: bytes, stream: bytes, shape: tuple[int, int]) -> NDArray
 @numba.njit(**CPU_OPTIONS)
 def _decode(table: NDArray[np.uint8], stream: NDArray[np.uint8], width: int, pixels: NDArray[np.int32]) -> int:
     """Returns the bytes used, or −1. The stream ends in four bytes of padding."""
-    at = 4 * (width + 1)
+    # Unsigned indices spare the test for negative ones, which would take as long as the rest.
+    at, above, made = np.uint64(4 * (width + 1)), pixels[1:], pixels[width + 1 :]
     step = np.int64(pixels[width]) - pixels[0]
-    for entry in range(pixels.size - width - 1):
-        code = (table[entry >> 2] >> 2 * (entry & 3)) & 3
-        if code == 3 or at + 4 > stream.size:
+    for entry in range(made.size):
+        code = (table[np.uint64(entry >> 2)] >> 2 * (entry & 3)) & 3
+        if code == 3 or at > np.uint64(stream.size - 4):
             return -1
         word = np.int64(0)
         for byte in range(4):
-            word |= np.int64(stream[at + byte]) << 8 * byte
+            word |= np.int64(stream[at + np.uint64(byte)]) << 8 * byte
         unused_bits = 64 - (8 << code)
         # The differences add up to the step from the pixel above.
         step += word << unused_bits >> unused_bits
-        pixels[entry + width + 1] = pixels[entry + 1] + step
-        at += 1 << code
-    return at
+        made[np.uint64(entry)] = above[np.uint64(entry)] + step
+        at += np.uint64(1 << code)
+    return int(np.int64(at))

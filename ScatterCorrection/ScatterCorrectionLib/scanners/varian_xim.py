@@ -49,7 +49,7 @@ def read(folder: Path) -> Recording:
     seconds, nanoseconds = (
         np.array([xim.optional(name) for xim in images], float) for name in ("StartTime", "StartTimeRemainder")
     )
-    air_files = _air_files(root, geometry)
+    air_files = _air_files(root, geometry, frames.kvp)
     return Recording(
         frames,
         geometry,
@@ -105,7 +105,7 @@ def _geometry(root: Element, images: list[Xim]) -> Geometry:
     )
 
 
-def _air_files(root: Element, geometry: Geometry) -> list[Path]:
+def _air_files(root: Element, geometry: Geometry, kvp: float | None) -> list[Path]:
     """One frame, or from version 2.7 a set round the circle for each direction, since the bow-tie sags."""
     stem = "Filter" if root.text("Bowtie").lower() == "none" else "FilterBowtie"
     angles_rad = np.unwrap(geometry.angles_rad)
@@ -114,5 +114,11 @@ def _air_files(root: Element, geometry: Geometry) -> list[Path]:
     files = sorted(file for air in calibrations for file in air.rglob("*"))
     for name in (rf"{stem}_{direction}.*\.xim", rf"{stem}\.xim"):
         if found := [file for file in files if re.fullmatch(name, file.name, re.IGNORECASE)]:
-            return found
+            newest = max(found, key=lambda file: _fitness(read_xim(file), kvp))
+            return [file for file in found if file.parent == newest.parent]
     return []
+
+
+def _fitness(air: Xim, kvp: float | None) -> tuple[float, float]:
+    """Of several calibrations, the newest at the scan's voltage counts."""
+    return -round(abs((air.optional("KVKiloVolts") or 0) - (kvp or 0))), air.optional("StartTime") or 0

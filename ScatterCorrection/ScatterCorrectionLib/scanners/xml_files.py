@@ -1,13 +1,15 @@
 """XML as scanners write it: with or without a namespace, in any letter case, and with a decimal point or comma."""
 
+import functools
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import number_in
 
 LARGEST_XML_BYTES = 50_000_000
+LARGEST_NUMBER = 1e15
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,15 @@ class Element:
     @property
     def name(self) -> str:
         """In lower case."""
-        return self.node.tag.rpartition("}")[2].lower()
+        return _plain(self.node.tag)
 
     def children(self) -> list["Element"]:
         return [Element(self.path, node) for node in self.node]
 
     def all(self, *names: str) -> list["Element"]:
         """At any depth, itself included."""
-        wanted = {name.lower() for name in names}
-        return [element for node in self.node.iter() if (element := Element(self.path, node)).name in wanted]
+        wanted = set(map(_plain, names))
+        return [Element(self.path, node) for node in self.node.iter() if _plain(node.tag) in wanted]
 
     def text(self, *names: str) -> str:
         return next(((element.node.text or "").strip() for element in self.all(*names)), "")
@@ -34,14 +36,20 @@ class Element:
     def optional_number(self, *names: str) -> float | None:
         if not (text := self.text(*names)):
             return None
-        if (number := number_in(text)) is None:
-            raise InputError(f'"{self.path}" gives {names[0]} as {text[:30]!r}, which is no number. Export it again.')
-        return number
+        with suppress(ValueError):
+            if abs(number := float(text.replace(",", "."))) < LARGEST_NUMBER:
+                return number
+        raise InputError(f'"{self.path}" gives {names[0]} as {text[:30]!r}, which is no number. Export it again.')
 
     def number(self, *names: str) -> float:
         if (number := self.optional_number(*names)) is None:
             raise InputError(f'"{self.path}" lacks a value for {names[0]}. Export it again.')
         return number
+
+
+@functools.lru_cache
+def _plain(tag: str) -> str:
+    return tag.rpartition("}")[2].lower()
 
 
 def read_xml(path: Path) -> Element:
