@@ -10,6 +10,7 @@ from DoseReadyLib.arrays import FloatArray
 LEAST_PROMINENCE = 0.22
 """Of a breath, as a share of the usual depth. The heart's beat stays below it."""
 SMOOTHING_CYCLES = 0.05
+FLOOR_BREATHS, SIZE_BREATHS = 0.7, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,3 +64,14 @@ def scaled_to_breaths(depth: FloatArray, phase: FloatArray) -> FloatArray:
     breaths = np.split(depth, np.flatnonzero(np.diff(phase) < 0) + 1)
     low, high = np.median([(breath.min(), breath.max()) for breath in breaths], axis=0)
     return (depth - low) / (high - low)
+
+
+def levelled(depth: FloatArray, phase: FloatArray) -> FloatArray:
+    """Without slow changes of its floor and size. In projections these come mostly from the direction of view."""
+    starts = np.flatnonzero(np.diff(phase) < 0) + 1
+    breaths, middles = np.split(depth, starts)[1:-1], (starts[:-1] + starts[1:]) / 2
+    floor, size = (
+        np.interp(np.arange(len(depth)), middles, ndimage.gaussian_filter1d([measure(b) for b in breaths], sigma))
+        for measure, sigma in ((np.min, FLOOR_BREATHS), (np.ptp, SIZE_BREATHS))
+    )
+    return (depth - floor) / size

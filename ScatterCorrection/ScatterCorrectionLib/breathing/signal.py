@@ -7,7 +7,14 @@ import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from ScatterCorrectionLib.breathing.cycles import Breathing, inhalations, period_of, phases_between, scaled_to_breaths
+from ScatterCorrectionLib.breathing.cycles import (
+    Breathing,
+    inhalations,
+    levelled,
+    period_of,
+    phases_between,
+    scaled_to_breaths,
+)
 from ScatterCorrectionLib.breathing.shroud import Shroud
 from ScatterCorrectionLib.breathing.signal_file import read_signal
 from ScatterCorrectionLib.scan import Scan
@@ -18,10 +25,16 @@ FEWEST_FRAMES_A_CYCLE = 4
 PERIODS_S = (1.5, 12.0)
 LEAST_MOTION_MM = 0.6
 """From exhalation to inhalation, as the shroud shows it, which is less than the diaphragm's travel."""
+ROTATION_MM_PER_DEG = 0.055
+"""A still chest seems to move up to this much for each degree that the gantry turns in a cycle."""
 LEAST_AGREEMENT = 0.6
 LARGEST_PHASE_OFFSET = 0.15
 UNUSUAL_LENGTH = 1.7
 _WAY_OUT = "Reconstruct it in 3D, or give a breathing signal file."
+_OUT_OF_TIME = (
+    "The signal file does not keep time with the breathing seen in the projections. It was used all the same: check "
+    "the breathing plot, and that the file belongs to this scan."
+)
 
 
 def find_breathing(scan: Scan, signal_file: Path | None = None) -> Breathing:
@@ -32,7 +45,7 @@ def find_breathing(scan: Scan, signal_file: Path | None = None) -> Breathing:
     if signal_file is None:
         breathing = _seen_in(shroud, scan)
     else:
-        breathing = _checked_against(_read(Path(signal_file), scan), shroud, scan)
+        breathing = _from_file(Path(signal_file), shroud, scan)
     return replace(breathing, shroud=shroud.slopes, notes=(*breathing.notes, *_remarks(breathing)))
 
 
@@ -43,19 +56,48 @@ def _seen_in(shroud: Shroud, scan: Scan) -> Breathing:
         period = period_of(shroud.descent_mm(period), shortest, longest)
     # Inhalation moves the anatomy towards the feet, which the rows count away from if the head is at the gantry.
     depth_mm = shroud.descent_mm(period) * scan.placement.scanner_to_patient()[2, 2]
-    if np.subtract(*np.percentile(depth_mm, [85, 15])) < LEAST_MOTION_MM:
-        raise InputError(f"The projections show no breathing. The scan may hold no moving anatomy. {_WAY_OUT}")
-    return _from_depth(depth_mm, scan, "The projections show", _WAY_OUT)
+    cycle_deg = period * np.degrees(np.abs(np.diff(np.unwrap(scan.geometry.angles_rad))).mean())
+    if np.subtract(*np.percentile(depth_mm, [85, 15])) < max(LEAST_MOTION_MM, ROTATION_MM_PER_DEG * cycle_deg):
+        raise InputError(f"The projections show no breathing, or too little to tell from the rotation. {_WAY_OUT}")
+    found = _from_depth(depth_mm, scan, "The projections show", _WAY_OUT)
+    return replace(found, depth=levelled(found.depth, found.phase))
 
 
-def _read(path: Path, scan: Scan) -> Breathing:
+def _from_file(path: Path, shroud: Shroud, scan: Scan) -> Breathing:
+    """Monitors differ in which way is up, and programs in where a cycle starts, so the projections settle both."""
     values, is_phase = read_signal(path, len(scan.geometry), scan.times_s)
     source, way_out = f'The breathing signal "{path}" holds', "Check the file, or reconstruct in 3D."
-    if not is_phase:
-        return _from_depth(values, scan, source, way_out)
-    breathing = _from_phase(values, scan)
-    _require_cycles(breathing.cycles(), source, way_out)
-    return breathing
+    if is_phase:
+        given = Breathing(np.cos(np.pi * values) ** 2, values, scan.times_s)
+        _require_cycles(given.cycles(), source, way_out)
+    else:
+        given = _from_depth(values, scan, source, way_out)
+    try:
+        seen = _seen_in(shroud, scan)
+    except InputError:
+        return replace(given, notes=("The projections show no clear breathing, so the signal file was not checked.",))
+    if is_phase:
+        return _renumbered(given, seen)
+    agreement = np.corrcoef(given.depth, seen.depth)[0, 1]
+    if agreement < -LEAST_AGREEMENT:
+        note = "The signal file falls when the projections show inhalation, so it was read upside down."
+        return replace(_from_depth(-values, scan, source, way_out), notes=(note,))
+    return given if agreement > LEAST_AGREEMENT else replace(given, notes=(_OUT_OF_TIME,))
+
+
+def _renumbered(given: Breathing, seen: Breathing) -> Breathing:
+    """The given phases, with the depths that a file of phases lacks."""
+    turn = np.mean(np.exp(2j * np.pi * (seen.phase - given.phase)))
+    offset = float(np.angle(turn)) / (2 * np.pi)
+    if abs(turn) < LEAST_AGREEMENT:
+        return replace(given, notes=(_OUT_OF_TIME,))
+    if abs(offset) <= LARGEST_PHASE_OFFSET:
+        return replace(seen, phase=given.phase)
+    note = (
+        f"The signal file's phases are {abs(offset):.0%} of a cycle out of step with the projections. They were "
+        "renumbered, so that 0 is the end of inhalation."
+    )
+    return replace(seen, phase=(given.phase + offset) % 1, notes=(note,))
 
 
 def _from_depth(depth: FloatArray, scan: Scan, source: str, way_out: str) -> Breathing:
@@ -65,33 +107,6 @@ def _from_depth(depth: FloatArray, scan: Scan, source: str, way_out: str) -> Bre
     clock = frames if scan.times_s is None else scan.times_s
     phase = phases_between(np.interp(peaks, frames, clock), clock)
     return Breathing(scaled_to_breaths(depth, phase), phase, scan.times_s)
-
-
-def _from_phase(phase: FloatArray, scan: Scan) -> Breathing:
-    return Breathing(np.cos(np.pi * phase) ** 2, phase, scan.times_s)
-
-
-def _checked_against(given: Breathing, shroud: Shroud, scan: Scan) -> Breathing:
-    """Monitors differ in which way is up, and programs in where a cycle starts."""
-    try:
-        seen = _seen_in(shroud, scan)
-    except InputError:
-        return replace(given, notes=("The projections show no clear breathing, so the signal file was not checked.",))
-    turn = np.mean(np.exp(2j * np.pi * (seen.phase - given.phase)))
-    offset = float(np.angle(turn)) / (2 * np.pi)
-    if abs(turn) < LEAST_AGREEMENT:
-        note = (
-            "The signal file does not keep time with the breathing seen in the projections. It was used all the same: "
-            "check the breathing plot, and that the file belongs to this scan."
-        )
-        return replace(given, notes=(note,))
-    if abs(offset) <= LARGEST_PHASE_OFFSET:
-        return given
-    note = (
-        f"The signal file is {abs(offset):.0%} of a cycle out of step with the projections: it is upside down, late, "
-        "or counts from exhalation. Its phases were renumbered, and the depth of breath taken from the projections."
-    )
-    return replace(seen, phase=(given.phase + offset) % 1, notes=(note,))
 
 
 def _period_limits(scan: Scan) -> tuple[float, float]:

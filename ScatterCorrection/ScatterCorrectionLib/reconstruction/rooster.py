@@ -16,7 +16,7 @@ from DoseReadyLib.threads import one_blas_thread
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, Level
 from ScatterCorrectionLib.reconstruction.motion_fit import MovingImage
-from ScatterCorrectionLib.reconstruction.projectors import from_native, to_native
+from ScatterCorrectionLib.reconstruction.projectors import to_native
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.reconstruction.surroundings import NATIVE, surroundings_of
 from ScatterCorrectionLib.reconstruction.total_variation import denoise_in_space, to_temporal_corrections
