@@ -15,12 +15,13 @@ from ScatterCorrectionLib.lung_case import generate_lung_case
 from ScatterCorrectionLib.scanners.rtk import write_scan
 from ScatterCorrectionLib.settings import LungCaseSettings
 
+COARSEST_MM = 6.0
 QUICK_PLAN = {"robust": False, "itv_override": False, "target_margin_mm": 8.0, "proton_engine": "pencil-beam"}
 
 
 def demonstrate_lung(folder: Path, settings: DemoSettings) -> Comparison:
     """Its voxels are twice the size of the pelvis's, to be quick."""
-    sizes = LungCaseSettings(seed=settings.seed, voxel_mm=2 * settings.voxel_mm)
+    sizes = LungCaseSettings(seed=settings.seed, voxel_mm=min(2 * settings.voxel_mm, COARSEST_MM))
     with progress.stage("", 0.0, 0.3):
         case = generate_lung_case(sizes)
         write_scan(case.scan, folder / "scan")

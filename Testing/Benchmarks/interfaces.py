@@ -19,6 +19,8 @@ from Testing.Slicer.scenes import add_node
 from Testing.Slicer.stand_ins import application
 
 SIZES = {"small": (105, 72, 45), "large": (256, 256, 120)}
+SCANS = {"small": (180, 128), "large": (660, 512)}
+"""Frames and columns."""
 TRAINING_SPACING_MM = 2.0
 FOREST = ("--method", "forest", "--trees", 24, "--passes", 2, "--samples", 50_000)
 BUDGET_S = 280
@@ -50,25 +52,33 @@ class Job:
     output: str
     model: Path | None = None
 
+    def paths(self, folder):
+        """What Slicer too reads from files."""
+        scan = {"scan": folder / "scan"} if self.method == "reconstruct" else {}
+        return scan | ({"model": self.model} if self.model else {})
+
     def words(self, folder):
         """Only `evaluate` names its inputs."""
         options = [[f"--{role}"] * (self.method == "evaluate") for role in self.images]
         inputs = [[*option, folder / f"{name}.mha"] for option, name in zip(options, self.images.values(), strict=True)]
         model = ["--model", self.model] if self.model else []
         named = (word for words in inputs for word in words)
-        return [self.method, *named, *model, "--out", folder / self.output, "--overwrite"]
+        scan = [folder / "scan"] * (self.method == "reconstruct")
+        return [self.method, *scan, *named, *model, "--out", folder / self.output, "--overwrite"]
 
 
 def measure(work, sizes=SIZES):
     deadline = time.monotonic() + BUDGET_S
     jobs = _jobs(_model(work))
-    folders = {name: _patient(work / name, size) for name, size in sizes.items()}
+    folders = {name: _patient(work / name, size, SCANS[name]) for name, size in sizes.items()}
     for job in jobs:  # Compiles the loops.
         command_line(*job.words(next(iter(folders.values()))))
     help_s, help_bytes = min(command_line("--help") for _ in range(3))
     with tempfile.TemporaryDirectory() as settings:
         application.start(settings)
-        slicer.app.load_modules([ROOT / name for name in ("Common", "DoseEvaluation", "SyntheticCT")])
+        slicer.app.load_modules(
+            [ROOT / name for name in ("Common", "DoseEvaluation", "ScatterCorrection", "SyntheticCT")]
+        )
         cases = {
             (f"{name}, {' × '.join(map(str, sizes[name]))}", job.title): (job, folders[name])
             for name in sizes
@@ -81,7 +91,8 @@ def measure(work, sizes=SIZES):
         [
             f"Wall time in seconds of single calls on {os.cpu_count()} cores, on simulated pelvises at the default "
             "settings, with the loops compiled beforehand. The forest has 24 trees in 2 passes, and works on 2 mm "
-            "voxels. Each command starts Python and reads and writes files. In Slicer the first call starts the "
+            "voxels. The cone-beam scans have 180 frames of 128² and 660 of 512² pixels. Each command starts "
+            "Python and reads and writes files. In Slicer the first call starts the "
             "job's process and later ones reuse it; the time ends when the nodes are in the scene, which is the "
             "tests' scene and not the desktop application. Peak memory is the command line's. "
             "A call that would take the run past five minutes is left out, and shows a dash.",
@@ -98,6 +109,7 @@ def _jobs(model):
         Job("synthesize, forest", "SyntheticCT", "synthesize", {"mr": "mr"}, "forest.mha", model),
         Job("align", "SyntheticCT", "align", {"mr": "mr", "ct": "posed"}, "aligned.mha"),
         Job("evaluate", "DoseEvaluation", "evaluate", judged, "report"),
+        Job("reconstruct, kernels and FDK", "ScatterCorrection", "reconstruct", {}, "cone-beam.mha"),
     ]
 
 
@@ -110,11 +122,15 @@ def _model(work):
     return work / "model"
 
 
-def _patient(folder, size):
+def _patient(folder, size, scan):
     patient = generate_pelvis(3, [extent_mm / voxels for extent_mm, voxels in zip(MR_EXTENT_MM, size, strict=True)])
     target = patient.structures.named("PTV").mask
     for name, image in {"mr": patient.mr, "ct": patient.ct, "posed": patient.planning_ct, "PTV": target}.items():
         write_image(image, folder / f"{name}.mha", True)
+    if not (folder / "scan").exists():
+        quick = ("--voxel-mm", 3, "--photons", 20_000, "--scatter-step-deg", 30)
+        detector = ("--frames", scan[0], "--columns", scan[1])
+        command_line("simulate", folder / "ct.mha", "--out", folder / "scan", *detector, *quick)
     return folder
 
 
@@ -152,10 +168,9 @@ def _in_slicer(job, folder, interface, call):
     if call == "first":
         _stop_worker()
     if interface == "console":
-        model = {"model": job.model} if job.model else {}
-        return timed(lambda: getattr(panel.logic, job.method)(**nodes, **model), 1)[1].wall_s
-    if job.model:
-        panel.forms[job.method].fields["model"].widget.setCurrentPath(str(job.model))
+        return timed(lambda: getattr(panel.logic, job.method)(**nodes, **job.paths(folder)), 1)[1].wall_s
+    for name, path in job.paths(folder).items():
+        panel.forms[job.method].fields[name].widget.setCurrentPath(str(path))
     return timed(lambda: apply(panel, job.method, **nodes), 1)[1].wall_s
 
 

@@ -1,4 +1,4 @@
-"""Redraws the pictures in docs/slicer.md: `.venv/bin/python -m Testing.Slicer.screenshots`. Needs EGL or a display."""
+"""Redraws the pictures of Slicer in docs: `.venv/bin/python -m Testing.Slicer.screenshots`. Needs EGL or a display."""
 
 import tempfile
 from pathlib import Path
@@ -57,10 +57,24 @@ class AxialView:
         return Image.fromarray(pixels.reshape(HEIGHT, WIDTH, 3)[::-1])
 
 
-def main():
+def draw_scatter_correction(folder):
     from DoseReadyLib.scene.panel.driving import apply
 
-    slicer.app.load_modules([ROOT / name for name in ("Common", "DoseEvaluation", "SyntheticCT")])
+    slicer.mrmlScene.Clear()
+    panel = slicer.util.getModuleWidget("ScatterCorrection").panel
+    case = panel.logic.generateLungCase(Path(folder, "scan"))
+    fields = panel.forms["reconstruct"].fields
+    fields["scan"].widget.setCurrentPath(case.summary["scan"])
+    fields["phases"].widget.text, fields["spacing_mm"].widget.text = "4", "4"
+    apply(panel, "reconstruct", prior=case.nodes["prior"])
+    fields["scan"].widget.setCurrentPath(".")  # The temporary folder's name is of no interest.
+    draw_panel("ScatterCorrection", "panel-scatter-correction.png")
+
+
+def main(folder):
+    from DoseReadyLib.scene.panel.driving import apply
+
+    slicer.app.load_modules([ROOT / name for name in ("Common", "DoseEvaluation", "ScatterCorrection", "SyntheticCT")])
     synthesis, evaluation = (slicer.util.getModuleWidget(name).panel for name in ("SyntheticCT", "DoseEvaluation"))
     view, patient = AxialView(), synthesis.logic.generatePatient()
     ct = apply(synthesis, "synthesize", mr=patient["mr"])
@@ -76,9 +90,10 @@ def main():
     for index, picture in enumerate(pictures):
         sheet.paste(picture, (index % 2 * WIDTH, index // 2 * HEIGHT))
     save(sheet, "slice-views.png")
+    draw_scatter_correction(folder)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         application.start(folder)
-        main()
+        main(folder)

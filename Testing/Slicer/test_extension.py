@@ -16,7 +16,7 @@ from Testing.real_data import DATA_FOLDER
 from Testing.Slicer.stand_ins import packaging, scripted_module, widgets
 
 ROOT = Path(__file__).resolve().parents[2]
-MODULES = ("Common", "DoseEvaluation", "SyntheticCT")
+MODULES = ("Common", "DoseEvaluation", "ScatterCorrection", "SyntheticCT")
 
 # The part of Slicer's build system that our CMake files talk to. It writes down what it is given.
 SLICER_CONFIG = """
@@ -118,14 +118,14 @@ def test_loading_the_modules_imports_nothing_that_slicer_has_not_loaded_already(
     folders = [ROOT / module for module in MODULES]
     command = [stand_in_slicer(tmp_path), "--python-script", tmp_path / "script.py", "--additional-module-paths"]
     printed = subprocess.run([*command, *folders], capture_output=True, text=True, check=True).stdout
-    assert printed.splitlines() == ["['DoseEvaluation', 'DoseReadyCommon', 'SyntheticCT']", "[]"]
+    assert printed.splitlines() == ["['DoseEvaluation', 'DoseReadyCommon', 'ScatterCorrection', 'SyntheticCT']", "[]"]
 
 
 def test_the_self_tests_pass_in_an_application_that_has_only_slicers_packages(tmp_path):
     command = [sys.executable, ROOT / "Extension" / "self_tests.py", "--slicer", stand_in_slicer(tmp_path)]
     run = subprocess.run(command, capture_output=True, text=True)
     assert (run.returncode, run.stdout.splitlines()[-1]) == (0, "All self-tests passed."), run.stdout + run.stderr
-    assert run.stdout.count("passed its self-test") == 2
+    assert run.stdout.count("passed its self-test") == 3
 
 
 def test_a_program_that_runs_no_self_test_is_no_pass():

@@ -22,11 +22,12 @@ from DoseReadyLib.scene import interpreter, packages, sample_data
 from DoseReadyLib.worker import task
 from DoseReadyLib.worker.process import LIBRARIES
 from DoseReadyLib.worker.task import BUNDLED, INSTALLED_ON_DEMAND, Task
+from ScatterCorrectionLib import tasks as scatter_tasks
 from SyntheticCTLib import tasks as synthesis_tasks
 
 TASKS = [
     value
-    for module in (evaluation_tasks, synthesis_tasks, sample_data)
+    for module in (evaluation_tasks, synthesis_tasks, scatter_tasks, sample_data)
     for value in vars(module).values()
     if isinstance(value, Task)
 ]
@@ -70,10 +71,13 @@ def pip(monkeypatch):
 @pytest.mark.parametrize("one", TASKS, ids=lambda one: one.module)
 def test_a_task_names_the_packages_that_it_imports(one, needs):
     imported, reached = needs(one.module)
+    imported -= {"llvmlite"}  # numba brings it along.
     if one is synthesis_tasks.SYNTHESIZE:
         imported -= {"scikit-learn"}  # A forest loads it only to be fitted.
     if one.module.startswith("SyntheticCTLib"):
         one = synthesis_tasks.for_methods(one, "unet")
+    if "ScatterCorrectionLib.inputs" in reached:  # It loads a model only if one is given.
+        one = scatter_tasks.with_network(one)
     assert imported <= {name.lower() for name in one.oldest_versions()}, "Add them to it in tasks/__init__.py."
     assert not [name for name in reached if ".scene" in name]
 

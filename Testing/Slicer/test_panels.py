@@ -1,4 +1,4 @@
-"""Both panels, loaded from the unpacked archive and worked as a user would."""
+"""The panels, loaded from the unpacked archive and worked as a user would."""
 
 import importlib
 import re
@@ -25,7 +25,7 @@ from Testing.Slicer.stand_ins.application import NOT_IN_SLICER
 from Testing.SyntheticCT._published import described, published
 
 ROOT = Path(__file__).resolve().parents[2]
-MODULES = ("SyntheticCT", "DoseEvaluation")
+MODULES = ("SyntheticCT", "ScatterCorrection", "DoseEvaluation")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -117,10 +117,9 @@ def test_a_module_has_its_category_icon_help_and_a_tooltip_on_every_control(inst
         assert control.property("toolTip") or control.parent().property("toolTip"), control
 
 
-def test_untouched_forms_hold_exactly_the_settings_defaults(synthesis, evaluation):
-    fields = [
-        field for panel in (synthesis, evaluation) for form in panel.forms.values() for field in form.fields.values()
-    ]
+def test_untouched_forms_hold_exactly_the_settings_defaults():
+    panels = [slicer.util.getModuleWidget(name).panel for name in MODULES]
+    fields = [field for panel in panels for form in panel.forms.values() for field in form.fields.values()]
     described = [field for field in fields if hasattr(field, "description")]
     assert len(described) > 50
     for field in described:
@@ -413,7 +412,7 @@ def test_the_console_examples_in_the_manual_run(tmp_path, monkeypatch):
     assert names["moving"].summary["verdict"] == "pass" and names["aligned"].summary["images"]["mae_hu"] < 60
 
 
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize("module", ["SyntheticCT", "DoseEvaluation"])
 @pytest.mark.parametrize("ending", ["Cancel", "closing the scene"])
 def test_a_job_that_is_ended_leaves_no_node_and_no_file(patient, job_folders, module, ending):
     panel = slicer.util.getModuleWidget(module).panel

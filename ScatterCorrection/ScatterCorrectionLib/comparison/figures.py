@@ -46,8 +46,15 @@ def _difference_figure(comparison: Comparison) -> Figure:
     hu = {name: hu_of(resample(phases[0], seen, AIR_HU)) for name, phases in comparison.series.items()}
     for pair in comparison.judged:
         difference = image_like(np.where(mask_of(seen), hu[pair.test] - hu[pair.reference], np.nan), seen)
-        label = pair_title(pair.test, pair.reference).replace(" − ", "\n− ")
-        rows.append(Row(label, "HU", difference, colormaps["RdBu_r"], (-limit_hu, limit_hu)))
+        rows.append(
+            Row(
+                TITLES[pair.test],
+                f"− {TITLES[pair.reference]} (HU)",
+                difference,
+                colormaps["RdBu_r"],
+                (-limit_hu, limit_hu),
+            )
+        )
     return _in_tissue(rows, comparison)
 
 
@@ -69,7 +76,7 @@ def _dose_figure(comparison: Comparison) -> Figure:
         test_gy, reference_gy = dose_gy[pair.test], dose_gy[pair.reference]
         is_shown = np.maximum(test_gy, reference_gy) >= limits_gy[0]
         percent = image_like(np.where(is_shown, 100 * (test_gy - reference_gy) / prescription_gy, np.nan), doses[first])
-        label, unit = pair_title(pair.test, pair.reference).replace(" − ", "\n− "), f"% of {prescription_gy:g} Gy"
+        label, unit = TITLES[pair.test], f"− {TITLES[pair.reference]} (%)"
         rows.append(Row(label, unit, percent, colormaps["RdBu_r"], (-limit, limit), ct, 0.8, smooth=False))
     treated_mm = points_mm(dose_gy[first] >= limits_gy[0], doses[first])
     return rows_figure(rows, ct, treatment.target.structure, treated_mm, margin_mm=25)

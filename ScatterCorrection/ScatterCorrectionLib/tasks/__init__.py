@@ -2,15 +2,17 @@
 
 from DoseReadyLib.worker.task import KERNELS, Task
 
+_SIMULATION = (*KERNELS, "xraylib")
+_CORRECTION = (*_SIMULATION, "scikit-image")
 _NETWORK = ("safetensors", "torch")
 
-RECONSTRUCT = Task(f"{__name__}.reconstruct", KERNELS)
-CORRECT = Task(f"{__name__}.correct", KERNELS)
-VIRTUAL_CT = Task(f"{__name__}.virtual_ct", KERNELS)
-COMPARE_CORRECTIONS = Task(f"{__name__}.compare_corrections", (*KERNELS, "jinja2", "matplotlib"))
-TRAIN_SCATTER = Task(f"{__name__}.train_scatter", (*KERNELS, *_NETWORK))
-SIMULATE = Task(f"{__name__}.simulate", KERNELS)
-GENERATE_LUNG_CASE = Task(f"{__name__}.generate_lung_case", SIMULATE.packages)
+RECONSTRUCT = Task(f"{__name__}.reconstruct", _CORRECTION)
+CORRECT = Task(f"{__name__}.correct", _CORRECTION)
+VIRTUAL_CT = Task(f"{__name__}.virtual_ct", _CORRECTION)
+COMPARE_CORRECTIONS = Task(f"{__name__}.compare_corrections", (*_CORRECTION, "jinja2", "matplotlib"))
+TRAIN_SCATTER = Task(f"{__name__}.train_scatter", (*_CORRECTION, *_NETWORK))
+SIMULATE = Task(f"{__name__}.simulate", _SIMULATION)
+GENERATE_LUNG_CASE = Task(f"{__name__}.generate_lung_case", _SIMULATION)
 
 
 def with_network(task: Task, has_model: bool = True) -> Task:

@@ -28,6 +28,7 @@ NOT_IN_SLICER = (
     "torch",
     "dask",
     "distributed",
+    "xraylib",
 )
 _LOGICS = {
     "Colors": slicer.vtkSlicerColorLogic,
