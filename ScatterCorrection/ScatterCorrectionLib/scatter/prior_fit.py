@@ -17,6 +17,7 @@ from DoseReadyLib.arrays import FloatArray
 from ScatterCorrectionLib.reconstruction.projectors import project
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM
 from ScatterCorrectionLib.scatter.coarse import LEAST_SIGNAL, CoarseScan, evenly_chosen, resized
+from ScatterCorrectionLib.scatter.couch import CELLS, Couch
 from ScatterCorrectionLib.scatter.hardening import Hardening
 from ScatterCorrectionLib.scatter.preview import Preview
 from ScatterCorrectionLib.scatter.prior_projections import PriorProjections
@@ -28,6 +29,7 @@ from ScatterCorrectionLib.scatter.superposition import KERNEL_SHAPE, scatter_in,
 FIT_SHAPE = (64, 64)
 PRIOR_ERROR = 0.06
 """What a good prior's line integrals are wrong by: 3 mm of water."""
+AIR_ERROR = 0.01
 RATIO_ERROR = 0.03
 """What smoothing cannot follow of the ratio to the kernels' scatter."""
 OUTLIER_SIGMAS, REWEIGHTINGS = 2.0, 3
@@ -53,6 +55,7 @@ class Fit:
     depths_mm: FloatArray
     trust: FloatArray
     """[frame, row, 1]."""
+    underside_mm: float
     scatter: FloatArray
     narrowness: float = 1.0
     """Of the kernels. An anti-scatter grid raises it."""
@@ -65,7 +68,9 @@ class Fit:
         trust = np.maximum(prior.covered_rows(scan.geometry), UNCOVERED_WEIGHT)
         bone, depths_mm = resized(prior.bone, FIT_SHAPE), resized(prior.depths_mm, KERNEL_SHAPE)
         scatter = resized(scatter_in(scan.resized(KERNEL_SHAPE), depths_mm), FIT_SHAPE)
-        return cls(scan, hardening.resized(FIT_SHAPE[1]), line_integrals, bone, depths_mm, trust, scatter)
+        return cls(
+            scan, hardening.resized(FIT_SHAPE[1]), line_integrals, bone, depths_mm, trust, prior.underside_mm, scatter
+        )
 
     def thinned(self, most_frames: int) -> "Fit":
         frames = evenly_chosen(len(self.prior), most_frames)
@@ -85,6 +90,11 @@ class Fit:
         scan = replace(self.scan, air=other.scan.air)
         return replace(self, scan=scan, hardening=other.hardening, narrowness=other.narrowness)
 
+    def errors(self) -> FloatArray:
+        """Of the corrected line integrals less the prior's: least for rays that miss the patient."""
+        of_scatter = RATIO_ERROR * self.scatter / np.maximum(self.scan.signal - self.scatter, LEAST_SIGNAL)
+        return (AIR_ERROR + np.abs(of_scatter) + PRIOR_ERROR * np.clip(self.prior, 0, 2)) / np.sqrt(self.trust)
+
     def corrected(self) -> FloatArray:
         measured = primary_line_integrals(self.scan, self.scatter)
         return self.hardening.linearised(measured) - self.bone * self.hardening.bone_excess(measured)
@@ -94,15 +104,21 @@ def fitted(fit: Fit, settings: PriorSettings, knows_air: bool, knows_beam: bool)
     """The changes and the beam are the same in every frame, so they are found from some. A known beam has known air."""
     sigma_mm, few = settings.scatter_smoothing_mm, fit.thinned(CHANGE_FRAMES)
     preview, original = Preview(few.scan.geometry), few.prior
-    changes = np.zeros(preview.grid.shape, np.float32)
+    couch, changes = Couch(few.scan.geometry, fit.underside_mm), np.zeros(preview.grid.shape, np.float32)
+    cells, of_changes = np.zeros(CELLS, np.float32), np.zeros_like(original)
     for update in progress.each(range(settings.prior_updates)):
         # While the prior lacks most of a change, only a wide filter leaves it in the scan.
         wider_mm = sigma_mm * (1 + FIRST_WIDENING * (1 - update / settings.prior_updates))
         few = _with_scatter(_with_fitted_beam(few, wider_mm, knows_air, knows_beam), wider_mm)
-        changes = _clear_part(preview.reconstructed(few.corrected() - original, is_body=False))
-        few = replace(few, prior=original + project(changes, preview.grid, few.scan.geometry))
+        residuals = few.corrected() - original
+        cells = couch.cells(residuals - of_changes, few.errors())
+        of_couch = couch.line_integrals(cells)
+        changes = _clear_part(preview.reconstructed(residuals - of_couch, is_body=False))
+        of_changes = project(changes, preview.grid, few.scan.geometry)
+        few = replace(few, prior=original + of_couch + of_changes)
     few = _with_fitted_beam(few, sigma_mm, knows_air, knows_beam)
     prior = fit.prior + project(changes, preview.grid, fit.scan.geometry)
+    prior += Couch(fit.scan.geometry, fit.underside_mm).line_integrals(cells)
     fit = replace(fit.with_beam_of(few), prior=prior)
     return _with_scatter(_with_scatter(fit, sigma_mm), sigma_mm)
 

@@ -15,6 +15,7 @@ from ScatterCorrectionLib.placement import Placement
 from ScatterCorrectionLib.reconstruction.projectors import project
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM
 from ScatterCorrectionLib.scatter.coarse import resized_geometry
+from ScatterCorrectionLib.scatter.couch import underside_mm
 from ScatterCorrectionLib.scatter.hardening import bone_in
 from ScatterCorrectionLib.scatter.preview import DEPTH_SHAPE, depths_through
 
@@ -37,6 +38,7 @@ class PriorProjections:
     """On fewer pixels."""
     length_mm: tuple[float, float]
     """From where to where along z the CT reaches. Beyond, its end slices were repeated."""
+    underside_mm: float
 
     def covered_rows(self, geometry: Geometry) -> FloatArray:
         """[frame, row, 1]: 1 or 0."""
@@ -72,7 +74,7 @@ def project_prior(
     if weights is None:
         add(mean, np.ones(len(geometry), np.float32))
     depths_mm = depths_through(mean, grid, resized_geometry(geometry, DEPTH_SHAPE))
-    return PriorProjections(line_integrals, bone, depths_mm, length_mm)
+    return PriorProjections(line_integrals, bone, depths_mm, length_mm, underside_mm(mean, grid))
 
 
 def _grid_in_the_beam(ct: sitk.Image, placement: Placement, geometry: Geometry) -> Grid:

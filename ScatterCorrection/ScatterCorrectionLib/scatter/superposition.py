@@ -25,7 +25,9 @@ DEPTH_STEP_MM = 80.0
 ITERATIONS = 6
 
 
-def scatter_of_primary(primary: FloatArray, air: FloatArray, geometry: Geometry, depths_mm: FloatArray, narrowness: float = 1.0) -> FloatArray:
+def scatter_of_primary(
+    primary: FloatArray, air: FloatArray, geometry: Geometry, depths_mm: FloatArray, narrowness: float = 1.0
+) -> FloatArray:
     """`depths_mm` is how far beyond the isocentre the matter of each ray lies. `narrowness` scales the Rayleigh part."""
     line_integrals = np.maximum(np.log(air / np.maximum(primary, LEAST_SIGNAL)), 0)
     scattered = primary * line_integrals
