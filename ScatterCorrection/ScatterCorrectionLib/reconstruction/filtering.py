@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 from scipy.ndimage import gaussian_filter1d
 
@@ -50,18 +51,18 @@ class FilteredFrames:
         frames *= weights.astype(np.float32)[:, None]
         frames /= secants(geometry).transpose(0, 2, 1)
 
-        wanted = np.array(self._columns) - columns.start
-        length = fft.next_fast_len(2 * max(len(columns) - wanted[0], wanted[-1] + 1), real=True)
+        furthest = max(columns.stop - self._columns.start, self._columns.stop - columns.start)
+        length = fft.next_fast_len(2 * furthest, real=True)
         across, along = (self._settings.fdk_smoothing_mm / size for size in self._at_axis_mm)
         spectra = fft.rfft(frames, length)
         offsets = _cone_term(spectra[..., 0].real, geometry)
-        spectra *= _ramp(length, across)
+        spectra *= _ramp(length, across, self._columns.start - columns.start)
         spectra[..., 0] += length * offsets
-        filtered = fft.irfft(spectra, length, overwrite_x=True)
+        filtered = fft.irfft(spectra, length, overwrite_x=True)[..., : len(self._columns)]
         if along:
             filtered = gaussian_filter1d(filtered, along, axis=1)
         # Beyond the cone, the outermost rows stand for a body that goes on unchanged.
-        return filtered.transpose(0, 2, 1)[:, wanted][..., rows - rows[0]]
+        return filtered.take(rows - rows[0], axis=1).transpose(0, 2, 1)
 
     def _widened(self, part: slice, rows: slice) -> tuple[FloatArray, range]:
         """The frames with what lay beside them, and the numbers of their columns."""
@@ -144,9 +145,10 @@ def _cone_term(row_sums: FloatArray, geometry: Geometry) -> FloatArray:
 
 
 @functools.lru_cache(64)
-def _ramp(length: int, sigma_pixels: float) -> FloatArray:
-    """Transformed from its kernel, because |f| sampled directly would shift every value."""
+def _ramp(length: int, sigma_pixels: float, first: int) -> NDArray[np.complex64]:
+    """Made from its kernel, since |f| sampled directly would bias every value. The filtered row starts at `first`."""
     offsets = np.minimum(np.arange(length), length - np.arange(length))
     kernel = np.where(offsets % 2 == 1, -1 / (np.pi * np.maximum(offsets, 1)) ** 2, 0)
     kernel[0] = 0.25
-    return (fft.rfft(kernel).real * np.exp(-2 * (np.pi * sigma_pixels * fft.rfftfreq(length)) ** 2)).astype(np.float32)
+    blur = np.exp(-2 * (np.pi * sigma_pixels * fft.rfftfreq(length)) ** 2)
+    return (fft.rfft(np.roll(kernel, -first)) * blur).astype(np.complex64)

@@ -52,7 +52,7 @@ def fill_running_sums(lines: Any, sums: Any) -> None:
 def _fill_shadows(views: Any, frame: int, xs: Any, ys: Any, columns: int, skipped: int, shadows: Any) -> bool:
     """For a tile, the weights of `TAPS` columns of the detector after the first `skipped`; and whether more follow.
 
-    As a loop of its own this is vectorised.
+    LLVM vectorises this loop, but only with the unsigned index. A shadow that has ended gets the column −1.
     """
     unfinished = 0
     view = view_of(views, frame)
@@ -83,6 +83,7 @@ def _weights(shadows: Any, index: int, scale: float) -> tuple[float, ...]:
 
 @register_jitable(forceinline=True)
 def _cast_line(shadows: Any, index: int, layout: Any, voxels: Any, source: int, pixels: Any, target: int) -> None:
+    """Resamples a column of voxels to the detector's rows, and shares it out between the columns in its shadow."""
     bottom, rows_per_voxel, top = shadows[_BOTTOM + index], shadows[_STEP + index], float32(layout.slices)
     weights, step = _weights(shadows, index, rows_per_voxel), float32(1) / rows_per_voxel
     low, high = touched(bottom, bottom + top * rows_per_voxel, layout.rows)
@@ -98,6 +99,7 @@ def _cast_line(shadows: Any, index: int, layout: Any, voxels: Any, source: int, 
 def _gather_line(
     shadows: Any, index: int, layout: Any, pixels: Any, source: int, voxels: Any, target: int, blend: Any
 ) -> None:
+    """Blends the detector's columns in a shadow, and resamples the blend to the column of voxels."""
     bottom, step, top = shadows[_BOTTOM + index], shadows[_STEP + index], float32(layout.rows)
     weights = _weights(shadows, index, float32(1))
     low, high = touched(bottom, bottom + float32(layout.slices) * step, layout.rows)
@@ -148,34 +150,36 @@ def back_on_cpu(views: Any, xs: Any, ys: Any, layout: Any, voxels: Any, pixels: 
 @cuda.jit
 def forward_on_cuda(views: Any, xs: Any, ys: Any, layout: Any, voxels: Any, pixels: Any) -> None:
     """One thread for each row and column of voxels."""
-    line, row = cuda.grid(1) // layout.rows, cuda.grid(1) % layout.rows
+    slices, voxel_stride, columns, rows, pixel_stride = layout
+    line, row = cuda.grid(1) // rows, cuda.grid(1) % rows
     if line >= len(xs):
         return
-    source, top = line * layout.voxel_stride, float32(layout.slices)
+    source, top = line * voxel_stride, float32(slices)
     for frame in range(len(views)):
         shadow = shadow_of(view_of(views, frame), xs[line], ys[line])
         lower = interpolate(voxels, source, (float32(row) - shadow.bottom) / shadow.rows_per_voxel, top)
         upper = interpolate(voxels, source, (float32(row + 1) - shadow.bottom) / shadow.rows_per_voxel, top)
-        first, last = touched(shadow.left, shadow.left + shadow.wide + shadow.narrow, layout.columns)
+        first, last = touched(shadow.left, shadow.left + shadow.wide + shadow.narrow, columns)
         for column in range(first, last):
             weight = (area_left_of(shadow, column + 1) - area_left_of(shadow, column)) * shadow.rows_per_voxel
-            at = (frame * layout.columns + column) * layout.pixel_stride + row
+            at = (frame * columns + column) * pixel_stride + row
             cuda.atomic.add(pixels, at, weight * (upper - lower))
 
 
 @cuda.jit
 def back_on_cuda(views: Any, xs: Any, ys: Any, layout: Any, voxels: Any, pixels: Any) -> None:
     """One thread a voxel."""
-    line, z = cuda.grid(1) // layout.slices, cuda.grid(1) % layout.slices
+    slices, voxel_stride, columns, rows, pixel_stride = layout
+    line, z = cuda.grid(1) // slices, cuda.grid(1) % slices
     if line >= len(xs):
         return
-    total, top = float32(0), float32(layout.rows)
+    total, top = float32(0), float32(rows)
     for frame in range(len(views)):
         shadow = shadow_of(view_of(views, frame), xs[line], ys[line])
-        first, last = touched(shadow.left, shadow.left + shadow.wide + shadow.narrow, layout.columns)
+        first, last = touched(shadow.left, shadow.left + shadow.wide + shadow.narrow, columns)
         for column in range(first, last):
-            source = (frame * layout.columns + column) * layout.pixel_stride
+            source = (frame * columns + column) * pixel_stride
             lower = interpolate(pixels, source, shadow.bottom + float32(z) * shadow.rows_per_voxel, top)
             upper = interpolate(pixels, source, shadow.bottom + float32(z + 1) * shadow.rows_per_voxel, top)
             total += (area_left_of(shadow, column + 1) - area_left_of(shadow, column)) * (upper - lower)
-    voxels[line * layout.voxel_stride + z] += total
+    voxels[line * voxel_stride + z] += total

@@ -62,6 +62,8 @@ class Projector:
         self._layout = kernels.Layout(slices, whole_lanes(slices + 1), columns, rows, whole_lanes(rows + 1))
         if not np.isfinite(self._views).all():
             raise InputError("The scan's geometry has an angle, distance or shift that is not a number. Correct it.")
+        if min(*grid.spacing_mm, *geometry.pixel_mm, geometry.source_detector_mm.min(initial=1)) <= 0:
+            raise InputError("The sizes of pixels and voxels, and the detector's distance, must be above zero.")
         reach_mm = np.hypot(self._xs, self._ys).max(initial=0) + max(grid.spacing_mm[:2])
         if reach_mm >= geometry.source_axis_mm.min(initial=np.inf):
             raise InputError(
