@@ -42,10 +42,7 @@ def find_breathing(scan: Scan, signal_file: Path | None = None) -> Breathing:
     if frames < FEWEST_CYCLES * FEWEST_FRAMES_A_CYCLE:
         raise InputError(f"The scan has {frames} frames, too few to sort by breathing. Reconstruct it in 3D.")
     shroud = Shroud.of(scan)
-    if signal_file is None:
-        breathing = _seen_in(shroud, scan)
-    else:
-        breathing = _from_file(Path(signal_file), shroud, scan)
+    breathing = _seen_in(shroud, scan) if signal_file is None else _from_file(Path(signal_file), shroud, scan)
     return replace(breathing, shroud=shroud.slopes, notes=(*breathing.notes, *_remarks(breathing)))
 
 

@@ -22,15 +22,14 @@ from ScatterCorrectionLib.reconstruction.projectors import to_native
 from ScatterCorrectionLib.reconstruction.warping import sampled
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 
-RADIUS_MM = 360.0
+RADIUS_MM = 340.0
 VOXEL_MM = 8.0
 FRAMES = 120
 STEPS_OUTSIDE, STEPS_EVERYWHERE = 8, 4
-CLEAR_LINE_INTEGRAL = 0.02
-"""A millimetre of water."""
-CLEAR_FRAMES = 2
-LEAST_DENSITY = 0.06
-"""Relative to water. A couch's foam and thin shell exceed it."""
+HAZE_DENSITY = 0.015
+"""Taken off outside the field of view in each step, where noise would otherwise settle as matter."""
+LEAST_DENSITY, LEAST_COUCH_DENSITY = 0.12, 0.04
+"""Relative to water. The second is for what runs the length of the scan, as a couch's foam and thin shell do."""
 NATIVE = [1, 0, 2]
 """Puts x, y and z in the order of the projector's axes."""
 
@@ -75,38 +74,31 @@ def surroundings_of(scan: Scan, prior: sitk.Image | None, device: str) -> Surrou
     grid = Grid(tuple(size), (VOXEL_MM,) * 3, (0.0, 0.0, (low_mm + high_mm) / 2))
     x_mm, y_mm, z_mm = grid.axes_mm()
     level = Level(scan, grid, np.hypot(x_mm, y_mm[:, None]) <= radius_mm, device)
-    with progress.stage("", 0, 0):
-        possible = _outside_clear_rays(level)
-        inside = fdk(level.scan, grid, FdkSettings(fdk_device=device))
-    # Towards the cone's ends too few rays pass to tell air from matter.
-    telling = (np.abs(z_mm - grid.centre_mm[2]) < np.ptp(_heights_mm(scan.geometry, 0)) / 2) & possible
-    level = Level(level.scan, grid, _with_margin(telling.any(axis=2)) & level.support, device)
     water, seen = scan.water_mu_per_mm or WATER_MU_PER_MM, field_of_view(scan.geometry, grid)
+    with progress.stage("", 0, 0):
+        inside = fdk(level.scan, grid, FdkSettings(fdk_device=device))
     if prior is None:
         outside = _continued_along_axis(inside, seen)
     else:
         outside = water * (1 + scan.placement.to_scanner(prior, grid) / 1000)
-    mu = to_native(np.maximum(np.where(seen, inside, outside), 0) * level.support)
+    mu, seen = to_native(np.maximum(np.where(seen, inside, outside), 0) * level.support), seen.transpose(1, 2, 0)
     fit = FrameFit(level, np.arange(len(scan.geometry)))
-    for held in progress.each([seen.transpose(1, 2, 0)] * STEPS_OUTSIDE + [None] * STEPS_EVERYWHERE):
+    for held in progress.each([seen] * STEPS_OUTSIDE + [None] * STEPS_EVERYWHERE):
         fit.improve(mu, held)
-        np.maximum(mu, 0, out=mu)
-    dense = ndimage.uniform_filter1d(mu, 5, axis=2) > LEAST_DENSITY * water
-    return Surroundings(grid, mu, _with_margin((dense & telling).any(axis=2)))
+        np.maximum(mu - np.float32(HAZE_DENSITY * water) * ~seen, 0, out=mu)
+    # Towards the cone's ends too few rays pass to tell air from matter.
+    telling = np.abs(z_mm - grid.centre_mm[2]) <= np.ptp(_heights_mm(scan.geometry, 0)) / 2 + VOXEL_MM / 2
+    return Surroundings(grid, mu, _occupied(mu[..., telling] / water, seen.any(axis=2)))
 
 
-def _outside_clear_rays(level: Level) -> BoolArray:
-    """A voxel is empty if rays pass through it unweakened in several frames."""
-    clear = ndimage.maximum_filter(level.measured, (1, 3, 3)) < CLEAR_LINE_INTEGRAL
-    weight_in_one_frame = VOXEL_MM**3 * level.scan.geometry.magnification() ** 2 / np.prod(level.scan.geometry.pixel_mm)
-    is_crossed = level.projector.back(clear.astype(np.float32)) > CLEAR_FRAMES * weight_in_one_frame
-    return level.support[..., None] & ~is_crossed
-
-
-def _with_margin(occupied: BoolArray) -> BoolArray:
-    if not occupied.any():
+def _occupied(density: FloatArray, seen: BoolArray) -> BoolArray:
+    """What is in the field of view or joined to it, with a margin. Single voxels may be no more than streaks."""
+    bulky = ndimage.gaussian_filter(density, 1).max(axis=2) > LEAST_DENSITY
+    dense = bulky | (np.median(density, axis=2) > LEAST_COUCH_DENSITY)
+    joined = ndimage.binary_propagation(dense & seen, mask=dense)
+    if not joined.any():
         raise InputError("The scan shows nothing but air. Check that it is the patient's scan, and its air scan.")
-    return ndimage.binary_dilation(ndimage.binary_fill_holes(occupied))
+    return ndimage.binary_dilation(ndimage.binary_fill_holes(joined))
 
 
 def _continued_along_axis(mu: FloatArray, seen: BoolArray) -> FloatArray:
