@@ -12,7 +12,9 @@ from ScatterCorrectionLib.scatter import removal
 from ScatterCorrectionLib.scatter.coarse import CoarseScan, Resizer, blocks_of, resized
 from ScatterCorrectionLib.scatter.hardening import Hardening
 from ScatterCorrectionLib.scatter.preview import depths_in
+from ScatterCorrectionLib.scatter.settings import KernelSettings
 from ScatterCorrectionLib.scatter.superposition import KERNEL_SHAPE, scatter_in
+from ScatterCorrectionLib.scatter.tissue_level import calibrated
 
 SMALL_SHAPE, FULL_SHAPE = (64, 64), (512, 512)
 REMAINDER_UNIT = 0.2
@@ -54,19 +56,22 @@ class SmallForm:
         leverages = np.stack([leverage, np.full_like(leverage, REMAINDER_UNIT)], axis=1)
         return Examples(inputs[frames], targets[frames], leverages[frames])
 
-    def corrected(self, scan: Scan, network: Network) -> Scan:
+    def corrected(self, scan: Scan, network: Network, is_unlike: bool = False) -> Scan:
         with progress.stage("", 0.0, 0.6):
-            _, by_kernels, inputs = self._shown(scan)
+            _, by_kernels, inputs = self._shown(scan, is_unlike)
             outputs = network(inputs)
         with progress.stage("", 0.6, 1.0):
             scatter = by_kernels * np.maximum(1 + outputs[:, 0], LEAST_SCATTER_RATIO)
             return removal.corrected(scan, scatter, Hardening.of(scan), REMAINDER_UNIT * outputs[:, 1])
 
-    def _shown(self, scan: Scan) -> tuple[CoarseScan, FloatArray, FloatArray]:
+    def _shown(self, scan: Scan, is_unlike: bool = False) -> tuple[CoarseScan, FloatArray, FloatArray]:
         coarse = CoarseScan.of(scan, self.shape)
         small = coarse.resized(KERNEL_SHAPE)
         depths_mm = depths_in(small)
-        by_kernels = resized(scatter_in(small, depths_mm), self.shape)
+        # Another scanner may have a grid, so there the kernels first find their strength.
+        tissue_hu = KernelSettings.deep_tissue_hu
+        strength = calibrated(coarse, depths_mm, Hardening.of(scan), tissue_hu)[0] if is_unlike else 1.0
+        by_kernels = resized(scatter_in(small, depths_mm, strength), self.shape)
         channels = (
             np.log(coarse.air / coarse.signal) / 2 - 1,
             np.broadcast_to(np.log(coarse.air) + 1, by_kernels.shape),
@@ -87,7 +92,7 @@ class FullForm:
         added = resized(corrected.line_integrals[frames] - raw, self.shape)[:, None]
         return Examples(self._shown(raw), added, np.ones_like(added))
 
-    def corrected(self, scan: Scan, network: Network) -> Scan:
+    def corrected(self, scan: Scan, network: Network, is_unlike: bool = False) -> Scan:
         line_integrals, resizer = scan.line_integrals.copy(), Resizer(self.shape, scan.geometry.shape)
         for block in progress.each(blocks_of(len(line_integrals))):
             for frame, (added,) in zip(block, network(self._shown(line_integrals[block])), strict=True):

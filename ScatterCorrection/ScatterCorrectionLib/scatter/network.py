@@ -15,6 +15,7 @@ from ScatterCorrectionLib.scatter.model import ScatterModel
 from ScatterCorrectionLib.scatter.protocols import Protocol
 from ScatterCorrectionLib.scatter.removal import require_uncorrected, scan_name
 from ScatterCorrectionLib.scatter.settings import ModelSettings
+from ScatterCorrectionLib.scatter.tissue_level import tissue_notes
 from ScatterCorrectionLib.scatter.unet import ScatterNet
 
 PIXELS_PER_BATCH = 2**17
@@ -25,11 +26,12 @@ PIXELS_PER_BATCH = 2**17
 def correct_with_model(scan: Scan, model: ScatterModel, settings: ModelSettings | None = None) -> Scan:
     settings = settings or ModelSettings()
     require_uncorrected(scan)
-    notes = [*model.notes(), *_unlike_notes(scan, model, settings)]
+    unlike = _unlike_notes(scan, model, settings)
     form, device = FORMS[model.form], runtime.torch_device(settings.model_device)
     network = with_weights(ScatterNet(form.inputs, form.outputs), model.weights).placed_on(device).eval()
     with progress.stage("Removing scatter by ScatterNet", 0.0, 1.0):
-        return form.corrected(scan, lambda inputs: outputs_of(network, inputs)).noted(*notes)
+        corrected = form.corrected(scan, lambda inputs: outputs_of(network, inputs), bool(unlike))
+    return corrected.noted(*model.notes(), *unlike, *tissue_notes(corrected))
 
 
 def outputs_of(network: ScatterNet, inputs: FloatArray) -> FloatArray:

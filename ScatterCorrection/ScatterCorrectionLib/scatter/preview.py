@@ -1,14 +1,13 @@
-"""Coarse reconstructions that tell a correction where the patient lies, how soft tissue reads, and where bone is."""
+"""Coarse reconstructions that tell a correction where the patient lies, how tissue reads, and what has changed."""
 
 import numpy as np
-from scipy import ndimage
 
-from DoseReadyLib.arrays import FloatArray, IntArray
+from DoseReadyLib.arrays import FloatArray
 from ScatterCorrectionLib.geometry import Geometry, Grid
 from ScatterCorrectionLib.reconstruction.fdk import default_grid, fdk, field_of_view
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.projectors import project
-from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.scatter.coarse import CoarseScan, resized, resized_geometry
 from ScatterCorrectionLib.scatter.removal import primary_line_integrals
 from ScatterCorrectionLib.scatter.superposition import scatter_in
@@ -16,7 +15,6 @@ from ScatterCorrectionLib.scatter.superposition import scatter_in
 DEPTH_FRAMES, DEPTH_SHAPE = 60, (16, 16)
 THIN_LINE_INTEGRAL = 0.2
 """A ray through much less than this has no depth to speak of."""
-LEAST_TISSUE_VOXELS = 30
 
 
 class Preview:
@@ -47,15 +45,3 @@ def depths_through(mu: FloatArray, grid: Grid, geometry: Geometry) -> FloatArray
     total, of_x, of_y = (project(values, grid, few_rays) for values in (mu, mu * x_mm, mu * y_mm[:, None]))
     angles = geometry.angles_rad.astype(np.float32)[:, None, None]
     return resized((of_y * np.cos(angles) - of_x * np.sin(angles)) / (total + THIN_LINE_INTEGRAL), geometry.shape)
-
-
-def deep_tissue(mu: FloatArray) -> tuple[IntArray, ...] | None:
-    """The deeper half of the soft tissue, away from skin, lung and the fat beneath the skin. None if there is none."""
-    matter = mu[mu > 0.4 * WATER_MU_PER_MM]
-    if matter.size < LEAST_TISSUE_VOXELS:
-        return None
-    tissue = ndimage.binary_erosion(mu > 0.7 * np.median(matter))
-    if np.count_nonzero(tissue) < LEAST_TISSUE_VOXELS:
-        return None
-    depths = ndimage.distance_transform_edt(tissue)
-    return np.nonzero(depths >= np.median(depths[tissue]))

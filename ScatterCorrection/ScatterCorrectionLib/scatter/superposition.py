@@ -28,7 +28,7 @@ ITERATIONS = 6
 def scatter_of_primary(
     primary: FloatArray, air: FloatArray, geometry: Geometry, depths_mm: FloatArray, narrowness: float = 1.0
 ) -> FloatArray:
-    """`depths_mm` is how far beyond the isocentre the matter of each ray lies. `narrowness` scales the Rayleigh part."""
+    """`depths_mm` is how far beyond the isocentre each ray's matter lies. `narrowness` scales the Rayleigh part."""
     line_integrals = np.maximum(np.log(air / np.maximum(primary, LEAST_SIGNAL)), 0)
     scattered = primary * line_integrals
     built_up = scattered * np.exp(BUILD_UP * line_integrals)

@@ -78,8 +78,11 @@ def test_the_full_form_takes_one_raw_frame_of_any_size_through_8_to_256_channels
     network = ScatterNet(1, 1)
     assert [encoder.inner.out_channels for encoder in network.encoders] == [8, 16, 32, 64, 128, 256]
     assert network(torch.ones(1, 1, 32, 96)).shape == (1, 1, 32, 96)
-    scan = raw_scan().of_frames(slice(1))
-    assert np.array_equal(correct_with_model(scan, untrained("full")).line_integrals, scan.line_integrals)
+    assert network(torch.ones(1, 1, 128, 32)).shape == (1, 1, 128, 32)
+
+
+def test_a_scanner_that_has_gained_a_grid_shows_in_the_soft_tissue_and_is_noted():
+    assert "the HU are wrong" in correct_with_model(raw_scan(scatter=0.0), untrained()).provenance.notes[-1]
 
 
 def test_mixup_blends_inputs_and_targets_by_the_same_share():

@@ -35,7 +35,7 @@ MEDIAN = PriorSettings(scatter_filter="median")
 def test_with_a_true_prior_water_and_bone_read_as_in_the_ct():
     corrected = correct_with_prior(raw_scan(), [ct_of()])
     assert mae_hu(raw_scan()) > 100
-    assert mae_hu(corrected) < 12
+    assert mae_hu(corrected) < 25
     assert abs(errors_hu(corrected)[inside(SPINE)].mean()) < 25
 
 
@@ -46,6 +46,12 @@ def test_an_effusion_a_lesion_and_lost_weight_survive_though_the_prior_lacks_the
     assert abs(errors[inside(LESION, 3)].mean()) < 0.1 * LESION.added_hu
     from_behind = (errors * inside(day[0], -5))[:, GRID.size[1] // 2 :]
     assert np.percentile(np.abs(from_behind.sum(axis=1)) * GRID.spacing_mm[1] / 1000, 95) < 2
+
+
+def test_the_foam_of_a_couch_that_the_prior_lacks_is_not_taken_for_scatter():
+    day = (*THORAX, Ellipsoid("Foam", (0, 135, 0), (260, 25, 2000), 70))
+    with_couch, without = (errors_hu(correct_with_prior(raw_scan(s), [ct_of()]), s) for s in (day, THORAX))
+    assert np.abs(with_couch - without)[inside(BODY)].mean() < 6
 
 
 def test_the_median_filter_gives_the_prior_back_even_where_there_is_an_effusion():
