@@ -6,11 +6,13 @@ from DoseReadyLib.arrays import BoolArray
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.virtual import fields
 from ScatterCorrectionLib.virtual.deformation import Match
-from ScatterCorrectionLib.virtual.volumes import Volume
+from ScatterCorrectionLib.virtual.volumes import Volume, steps_mm
 
 PRIOR_MODES = 2
 """Depth and hysteresis."""
+FAINTEST_MODE = 0.05
 BLEND_MM = 6.0
+EDGE_PERCENTILE = 90
 
 
 def carried(from_mid: Volume, match: Match, nodes: Grid) -> Volume:
@@ -22,14 +24,29 @@ def carried(from_mid: Volume, match: Match, nodes: Grid) -> Volume:
     return Volume(np.stack(parts, axis=-1) @ match.rigid[:3, :3].astype(np.float32), nodes)
 
 
-def extended(measured: list[Volume], of_prior: list[Volume], observed: Volume, seen: Volume) -> list[Volume]:
-    """The measured fields where they were seen, and elsewhere the mixture of the prior's that best fits them."""
+def best_mixtures(measured: list[Volume], of_prior: list[Volume], observed: Volume) -> list[Volume]:
+    """For each measured field, the mixture of the prior's that is most like it where observed, on the prior's nodes."""
     nodes = of_prior[0].grid
-    own, prior = (np.array([fields.on_nodes(f, nodes).values for f in group]) for group in (measured, of_prior))
-    fitted: BoolArray = fields.warped(observed, nodes).mask
+    fitted = fields.warped(observed, nodes).mask
+    prior = np.array([field.values for field in of_prior])
     samples = prior[:, fitted].reshape(len(prior), -1)
-    modes = np.linalg.eigh(samples @ samples.T)[1][:, -min(PRIOR_MODES, len(prior) - 1) :]
-    mixtures = np.linalg.lstsq(samples.T @ modes, own[:, fitted].reshape(len(own), -1).T, rcond=0.05)[0].T @ modes.T
-    share = np.minimum(2 * fields.warped(seen, nodes).blurred(BLEND_MM).values, 1)[..., None]
-    blended = share * own + (1 - share) * np.tensordot(mixtures, prior, 1)
-    return [of_prior[0].with_values(values) for values in blended]
+    own = np.array([fields.on_nodes(field, nodes).values[fitted].ravel() for field in measured])
+    modes = np.linalg.eigh(samples @ samples.T)[1][:, -PRIOR_MODES:]
+    mixtures = np.linalg.lstsq(samples.T @ modes, own.T, rcond=FAINTEST_MODE)[0].T @ modes.T
+    return [of_prior[0].with_values(values) for values in np.tensordot(mixtures, prior, 1)]
+
+
+def extended(measured: list[Volume], of_prior: list[Volume], observed: Volume, seen: Volume) -> list[Volume]:
+    """The measured fields where they were seen, and elsewhere the prior's breathing at the day's depth."""
+    nodes = of_prior[0].grid
+    share = np.clip(2 * fields.warped(seen, nodes).blurred(BLEND_MM).values - 0.9, 0, 1)[..., None]
+    return [
+        mixed.with_values(mixed.values + share * (fields.on_nodes(own, nodes).values - mixed.values))
+        for own, mixed in zip(measured, best_mixtures(measured, of_prior, observed), strict=True)
+    ]
+
+
+def edges_in(image: Volume, seen: BoolArray) -> Volume:
+    """A mask of where motion shows."""
+    slopes = np.linalg.norm(np.gradient(image.values, *steps_mm(image.grid).tolist()), axis=0)
+    return image.with_values(seen & (slopes > np.percentile(slopes[seen], EDGE_PERCENTILE)))

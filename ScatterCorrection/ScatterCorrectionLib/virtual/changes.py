@@ -27,7 +27,9 @@ class Changes:
     denser_cc: float
 
     def applied_to(self, ct: Volume) -> Volume:
-        share, hu = (fields.warped(volume, ct.grid).values for volume in (self.share, self.hu))
+        if not self.share.values.any():
+            return ct
+        share, hu = fields.warped(self.share, ct.grid).values, fields.warped(self.hu, ct.grid, cubic=True).values
         return ct.with_values(ct.values + share * (hu - ct.values))
 
 

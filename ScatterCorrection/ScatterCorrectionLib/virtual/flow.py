@@ -18,6 +18,7 @@ GRID_MULTIPLE = 8
 SWEEPS, OVER_RELAXATION = 12, 1.7
 LONGEST_STEP_VOXELS = 1.0
 """Half the distance between nodes."""
+REST_NODES = 2.0
 EDGE_BLUR_VOXELS = 0.5
 """An edge's place is no surer than this, however high its contrast."""
 
@@ -32,12 +33,25 @@ class Model:
     """Beyond this strain the membrane gives way, so that lung can slide along the ribs and fat can thin."""
 
 
-def stepped(field: Volume, fixed: Volume, moved: Volume, weights: Volume, model: Model) -> Volume:
-    """`moved` is the moving image warped by `field`. The voxels are cubes, and the nodes twice as far apart."""
+def rest_of(field: Volume, likely: Volume | None = None) -> Volume:
+    """What is smooth in the field so far. A membrane that is slack there no longer shrinks the motion's extremes."""
+    shape = fields.on_nodes(likely, field.grid).values if likely else 0
+    return field.with_values(
+        shape + field.with_values(field.values - shape).blurred(REST_NODES * field.grid.spacing_mm[0]).values
+    )
+
+
+def stepped(
+    field: Volume, fixed: Volume, moved: Volume, weights: Volume, model: Model, rest: Volume | None = None
+) -> Volume:
+    """`moved` is the moving image warped by `field`. The voxels are cubes, and the nodes twice as far apart.
+
+    The membrane is slack at `rest`, a field on the nodes.
+    """
     voxel_mm = np.float32(fixed.grid.spacing_mm[0])
     field = fields.on_nodes(field, halved_grid(fixed.grid))
     evidence = _evidence(fixed.values, moved.values, weights.values, np.float32(model.noise_hu))
-    in_voxels = field.values / voxel_mm
+    in_voxels = (field.values - (rest.values if rest else 0)) / voxel_mm
     step = _relaxed(evidence, in_voxels, np.float32(model.stiffness), np.float32(2 * model.yield_strain)) - in_voxels
     lengths = np.sqrt(np.einsum("...c,...c", step, step))
     step *= (voxel_mm / np.maximum(lengths / LONGEST_STEP_VOXELS, 1))[..., None]

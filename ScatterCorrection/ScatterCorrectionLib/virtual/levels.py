@@ -23,7 +23,7 @@ def levelled(image: Volume, guide: Volume, seen: BoolArray) -> Volume:
     """The grid's sizes must be multiples of 4."""
     inside = image.with_values(seen).halved()
     day, hu = image.halved().values, guide.halved().values
-    gain, offset = _overall(day[inside.values == 1], hu[inside.values == 1])
+    gain, offset = overall_levels(day[inside.values == 1], hu[inside.values == 1])
     day, fitted = (day - offset) / gain, hu
 
     def local_sums(values: FloatArray, window_mm: float) -> FloatArray:
@@ -48,7 +48,7 @@ def levelled(image: Volume, guide: Volume, seen: BoolArray) -> Volume:
     return image.with_values(np.clip(((image.values - offset) / gain - local_offset) / local_gain, AIR_HU, DENSEST_HU))
 
 
-def _overall(day: FloatArray, hu: FloatArray) -> tuple[float, float]:
+def overall_levels(day: FloatArray, hu: FloatArray) -> tuple[float, float]:
     """The gain and offset from HU to the day's values, by the medians of soft tissue and of air or lung."""
     light, soft = hu < LIGHT_HU, np.abs(hu) < SOFT_HU
     if not soft.any():

@@ -63,22 +63,32 @@ def from_mid_position(
     start: list[Volume] | None = None,
     steps: Sequence[int] = STEPS,
     model: flow.Model = BREATHING,
+    likely: list[Volume] | None = None,
 ) -> list[Volume]:
-    """For each phase, the field from mid-position to it. Their mean is zero."""
+    """For each phase, the field from mid-position to it. Their mean is zero.
+
+    Where the images say little, the fields take the shape of the `likely` ones.
+    """
     if len(steps) > 1:
         with progress.stage("", 0.0, 0.3):
-            start = from_mid_position([phase.halved() for phase in phases], weights.halved(), start, steps[1:], model)
+            start = from_mid_position(
+                [phase.halved() for phase in phases], weights.halved(), start, steps[1:], model, likely
+            )
     found = start or [fields.no_displacement(halved_grid(weights.grid))] * len(phases)
+    found = [fields.on_nodes(field, halved_grid(weights.grid)) for field in found]
+    rests = list(in_threads(lambda n: flow.rest_of(found[n], likely[n] if likely else None), range(len(found))))
     with progress.stage("", 0.3, 1.0):
         for _ in progress.each(range(steps[0])):
-            found = _stepped(phases, weights, found, model)
+            found = _stepped(phases, weights, found, model, rests)
     return list(in_threads(fields.unfolded, found))
 
 
-def _stepped(phases: list[Volume], weights: Volume, from_mid: list[Volume], model: flow.Model) -> list[Volume]:
+def _stepped(
+    phases: list[Volume], weights: Volume, from_mid: list[Volume], model: flow.Model, rests: list[Volume]
+) -> list[Volume]:
     each = range(len(phases))
     moved = list(in_threads(lambda n: fields.warped(phases[n], weights.grid, from_mid[n]), each))
     mean = mean_of(moved)
-    found = list(in_threads(lambda n: flow.stepped(from_mid[n], mean, moved[n], weights, model), each))
+    found = list(in_threads(lambda n: flow.stepped(from_mid[n], mean, moved[n], weights, model, rests[n]), each))
     drift = mean_of(found).values
     return [field.with_values(field.values - drift) for field in found]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from DoseReadyLib import images
+from DoseReadyLib import images, morphology
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
@@ -15,6 +15,7 @@ from ScatterCorrectionLib.virtual.settings import VirtualCtSettings
 from ScatterCorrectionLib.virtual.volumes import PATIENT_AXES, Volume, binned, box_mm, grid_over, mean_of, volume_of
 
 LEAST_LENGTH_MM = 30.0
+CROSS_WALL_MM = 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +48,9 @@ def prepared(phases: list[sitk.Image], settings: VirtualCtSettings) -> Prior:
         with_provenance(PATIENT_AXES.image_on(grid, volume.values), provenance_of(first))
         for volume in (breathing.mid, mean_of(volumes))
     )
-    body = ct_body(mid)
+    body = _body(mid)
     bare_mid = images.hu_of(without_couch(mid, body))
-    bare_average = bare_mid if len(phases) == 1 else images.hu_of(without_couch(average, ct_body(average)))
+    bare_average = bare_mid if len(phases) == 1 else images.hu_of(without_couch(average, _body(average)))
     # A rim of air keeps a body that the image's sides cut from being smeared outwards.
     rimmed = grid_over(box_mm(grid) + np.outer((-2, 2), (0, *grid.spacing_mm[1::-1])), grid.spacing_mm)
 
@@ -65,6 +66,13 @@ def prepared(phases: list[sitk.Image], settings: VirtualCtSettings) -> Prior:
         provenance_of(first),
         name,
     )
+
+
+def _body(ct: sitk.Image) -> sitk.Image:
+    """Without the cross walls of boards, which look solid within a slice but last only for a few."""
+    body, reach = images.mask_of(ct_body(ct)), np.ceil(CROSS_WALL_MM / images.spacing_zyx_mm(ct)).astype(int)
+    lasting = ~morphology.grown(~body, (reach[0], 0, 0))
+    return images.image_like(body & morphology.grown(lasting, reach.tolist()), ct)
 
 
 def require_one_volume(phases: list[sitk.Image], role: str) -> None:

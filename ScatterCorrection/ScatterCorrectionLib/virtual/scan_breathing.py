@@ -16,11 +16,12 @@ from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.images import AIR_HU
 from DoseReadyLib.threads import in_threads
-from ScatterCorrectionLib.reconstruction.fdk import FilteredFrames
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
+from ScatterCorrectionLib.reconstruction.filtering import FilteredFrames
 from ScatterCorrectionLib.reconstruction.projectors import Projector, from_native, project, to_native
 from ScatterCorrectionLib.scan import FRAMES_PER_BLOCK, WATER_MU_PER_MM, Scan
 from ScatterCorrectionLib.virtual import fields, flow
+from ScatterCorrectionLib.virtual.carried_motion import best_mixtures, edges_in
 from ScatterCorrectionLib.virtual.day import Day
 from ScatterCorrectionLib.virtual.mid_position import from_mid_position, in_mid_position
 from ScatterCorrectionLib.virtual.scan_day import binned_for
@@ -30,17 +31,22 @@ COARSE_ROUNDS = ((4, 6), (4, 3), (4,))
 FINE_ROUNDS = ((3,), (3,), (3,))
 """The registration's steps in each round, with voxels of twice the size and then of their own."""
 SCANNED_BREATHING = flow.Model(noise_hu=30.0, stiffness=0.2, yield_strain=0.04)
-MODES = 4
+OVERSHOOT = 1.5
+"""Each round finds only about half of the motion that is still missing."""
+MODES = 3
 """The phases' fields are mixtures of this many, so that each draws on the projections of the others."""
 EVEN_OVER_DEG = 15.0
 SMOOTH_RESIDUAL_MM = 20.0
 RESIDUAL_FILTER = FdkSettings(extend_truncated=False)
 
 
-def breathing_in(scan: Scan, weights: FloatArray, day: Day, surroundings: Volume) -> tuple[Volume, list[Volume]]:
+def breathing_in(
+    scan: Scan, weights: FloatArray, day: Day, surroundings: Volume, of_prior: list[Volume]
+) -> tuple[Volume, list[Volume]]:
     """The mid-position image, and the fields from it to each bin of `weights` [frame, bin].
 
     `surroundings` is a CT of the whole patient and couch, for what the rays cross outside the field of view.
+    `of_prior` is the breathing of a planning 4DCT, if there is one.
     """
     grid = day.image.grid
     mid = day.image.with_values(np.where(day.seen, day.image.values, fields.warped(surroundings, grid).values))
@@ -51,9 +57,9 @@ def breathing_in(scan: Scan, weights: FloatArray, day: Day, surroundings: Volume
     with progress.stage("", 0.0, 0.25):
         coarse_seen = seen.halved().with_values(seen.halved().values == 1)
         coarse_scan = binned_for(scan, coarse_seen.grid.spacing_mm[0])
-        _, from_mid = _refined(coarse_scan, weights, mid.halved(), coarse_seen, None, COARSE_ROUNDS)
+        _, from_mid = _refined(coarse_scan, weights, mid.halved(), coarse_seen, None, of_prior, COARSE_ROUNDS)
     with progress.stage("", 0.25, 1.0):
-        return _refined(scan, weights, mid, seen, from_mid, FINE_ROUNDS)
+        return _refined(scan, weights, mid, seen, from_mid, of_prior, FINE_ROUNDS)
 
 
 def _refined(
@@ -62,16 +68,22 @@ def _refined(
     mid: Volume,
     seen: Volume,
     start: list[Volume] | None,
+    of_prior: list[Volume],
     rounds: Sequence[Sequence[int]],
 ) -> tuple[Volume, list[Volume]]:
     from_mid = start or [fields.no_displacement(halved_grid(mid.grid))] * weights.shape[1]
+    edges = edges_in(mid, seen.mask)
     for steps in progress.each(rounds):
+        likely = best_mixtures(from_mid, of_prior, edges) if of_prior else None
         expected = list(in_threads(partial(_in_phase, mid), from_mid))
         with progress.stage("", 0.0, 0.6):
             phases = _corrected(expected, scan, weights, seen)
         with progress.stage("", 0.6, 1.0):
-            from_mid = _main_modes(from_mid_position(phases, seen, from_mid, steps, SCANNED_BREATHING), seen)
-        mid = mid.with_values(np.where(seen.mask, in_mid_position(phases, from_mid).values, mid.values))
+            found = from_mid_position(phases, seen, from_mid, steps, SCANNED_BREATHING, likely)
+        mid = mid.with_values(np.where(seen.mask, in_mid_position(phases, found).values, mid.values))
+        before = [fields.on_nodes(field, found[0].grid).values for field in from_mid]
+        ahead = [new.with_values(old + OVERSHOOT * (new.values - old)) for old, new in zip(before, found, strict=True)]
+        from_mid = _main_modes(ahead, edges)
     return mid, from_mid
 
 
@@ -114,9 +126,9 @@ def _lasting_shading(residual: FloatArray, sigma_frames: float, sigma_pixels: fl
     return ndimage.uniform_filter(residual, widths, mode="nearest")
 
 
-def _main_modes(from_mid: list[Volume], seen: Volume) -> list[Volume]:
+def _main_modes(from_mid: list[Volume], edges: Volume) -> list[Volume]:
     stacked = np.array([field.values for field in from_mid])
-    observed = stacked[:, fields.warped(seen, from_mid[0].grid).mask].reshape(len(stacked), -1)
+    observed = stacked[:, fields.warped(edges, from_mid[0].grid).mask].reshape(len(stacked), -1)
     modes = np.linalg.eigh(observed @ observed.T)[1][:, -MODES:]
     mixed = np.tensordot(modes @ modes.T, stacked, 1)
     return list(in_threads(fields.unfolded, map(from_mid[0].with_values, mixed)))

@@ -1,7 +1,8 @@
 """The day's anatomy from a scan's projections."""
 
 from DoseReadyLib.images import AIR_HU
-from ScatterCorrectionLib.reconstruction.fdk import default_grid, fdk, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import default_grid, field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
 from ScatterCorrectionLib.virtual.day import Day, grid_round, without_rim
