@@ -78,7 +78,7 @@ class Projector:
         layout, geometry, views = self._layout, self.geometry.of_frames(frames), self._views[frames]
         _check_shape(volume, (*self.grid.shape[1:], layout.slices))
         result = np.empty((len(views), layout.columns, layout.rows), np.float32) if out is None else out
-        occupied = np.flatnonzero(volume.any(axis=2)[self._y, self._x])
+        occupied = np.flatnonzero(np.asarray(volume.any(axis=2))[self._y, self._x])
         xs, ys = self._xs[occupied], self._ys[occupied]
         voxels = aligned_zeros(len(occupied) * layout.voxel_stride)
         lines = _shaped(voxels, len(occupied), layout.voxel_stride)
