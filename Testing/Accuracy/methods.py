@@ -8,10 +8,10 @@ from SyntheticCTLib.methods import NETWORK_METHODS, TRAINED_METHODS, UNTRAINED_M
 from Testing.figures import markdown_table, real_data
 
 CLASSICAL = [method for method in (*UNTRAINED_METHODS, *TRAINED_METHODS) if method not in NETWORK_METHODS]
-LEG_STEPS = {"unet": 6000, "tissue-unet": 300, "cyclegan": 500}
-GENERATED_STEPS = {"unet": 800, "tissue-unet": 100, "cyclegan": 150}
+LEG_STEPS = {"unet": 7000, "tissue-unet": 300, "cyclegan": 800}
+GENERATED_STEPS = {"unet": 400, "tissue-unet": 60, "cyclegan": 150}
 WITH_DOSE = ("water", "bulk", "forest", "unet")
-SITES = {"head": ("fat,water,ute1,ute2", "2,2,4"), "thorax": ("fat,water,ute1,ute2", "3,3,7")}
+SITES = {"head": ("fat,water,ute1,ute2", "3,3,6"), "thorax": ("fat,water,ute1,ute2", "5,5,10")}
 PATIENTS, FOLDS = 4, 2
 
 

@@ -25,6 +25,8 @@ LIMITS_HU = (-np.inf, -900.0, -400.0, -10.0, 150.0, np.inf)
 """Between air, lung, fat, soft tissue and bone."""
 TYPICAL_HU = (AIR_HU, -750.0, -100.0, 40.0, 700.0)
 """For a tissue that no training patient has."""
+EXCESS_LOG_ODDS = (0.0, 0.0, 0.0, 0.0, 1.5)
+"""Most training patches are drawn round bone, so its network expects more of it than a patient has."""
 PATCH_VOXELS, RATE, DECAY = 96, 8e-3, 0.05
 
 
@@ -33,7 +35,9 @@ def predict(mr: PreparedMr, fitted: Fitted) -> Prediction:
     networks = ensembles.networks_of(fitted, len(mr.contrasts), _build, device)
 
     def odds(tile: torch.Tensor) -> torch.Tensor:
-        return torch.stack([network(as_slices(tile, (0,)) - 1)[:, 0].sigmoid() for network in networks])
+        slices = as_slices(tile, (0,)) - 1
+        found = [network(slices)[:, 0] - excess for network, excess in zip(networks, EXCESS_LOG_ODDS, strict=True)]
+        return torch.stack(found).sigmoid()
 
     found = run_tiled(odds, network_input(working), predicted_region(working), (4, 320, 320), (0, 48, 48), device)
     shares, levels_hu = np.array(ensembles.on_grid_of(mr, working, list(found))), fitted.arrays["levels_hu"]
@@ -55,7 +59,14 @@ def is_sound(fitted: Fitted, contrasts: int) -> bool:
 
 
 def fit(pairs: Sequence[TrainingPair], settings: TrainingSettings) -> Fitted:
+    taught: list[ResidualUNet] = []
+
     def teach(network: ResidualUNet, tissue: int) -> Lesson:
+        # What one tissue's network has learned to see serves the next, so bone, the hardest, comes last.
+        if taught and not settings.network.start_from:
+            features = {name: value for name, value in taught[-1].state_dict().items() if not name.startswith("head.")}
+            network.load_state_dict(features, strict=False)
+        taught.append(network)
         device, optimisers = network.head.weight.device, optimisers_for(network, RATE, DECAY)
 
         def step(random: np.random.Generator) -> None:
