@@ -12,15 +12,14 @@ from DoseReadyLib.image_checks import MOST_VOXELS
 from DoseReadyLib.no_data import NO_DATA_HU, PADDING_BELOW_HU
 from ScatterCorrectionLib.day import Day
 from ScatterCorrectionLib.geometry import Grid
-from ScatterCorrectionLib.reconstruction.coverage import coverage_of, default_grid, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import coverage_of, default_grid
 from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.rooster import rooster
-from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.reconstruction.second_pass import fdk_with_prior
+from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.settings import VolumeSettings
-from ScatterCorrectionLib.virtual.motion import Motion, motion_of
 
 SPACING_3D_MM, SPACING_4D_MM = 1.0, 2.0
-MOTION_SPACING_MM = 4.0
 MOST_4D_VOXELS = 300_000_000
 
 
@@ -53,19 +52,16 @@ def grid_for(scan: Scan, settings: VolumeSettings, phases: int, usual_mm: float 
 def attenuations(scan: Scan, grid: Grid, day: Day, settings: VolumeSettings) -> list[FloatArray]:
     """One volume a phase."""
     method, weights = method_for(settings, day), day.weights
+    if weights is None and day.match:
+        return [fdk_with_prior(scan, grid, day.match.virtual.phases[0], settings.fdk)]
     if weights is None:
         return [fdk(scan, grid, settings.fdk)]
     if method == "fdk":
         nearest = weights.argmax(axis=1)
         bins = [np.flatnonzero(nearest == phase) for phase in range(weights.shape[1])]
         return [fdk(scan.of_frames(frames), grid, settings.fdk) for frames in progress.each(bins)]
-    if method == "rooster" or day.match:
-        motion = day.match.virtual.motion if day.match and method == "ma-rooster" else None
-        return rooster(scan, grid, weights, settings.rooster, motion)
-    with progress.stage("Finding the motion", 0.0, 0.35):
-        motion = _own_motion(scan, weights, settings, max(MOTION_SPACING_MM, *grid.spacing_mm))
-    with progress.stage("", 0.35, 1.0):
-        return rooster(scan, grid, weights, settings.rooster, motion)
+    motion = day.match.virtual.motion if day.match and method == "ma-rooster" else None
+    return rooster(scan, grid, weights, settings.rooster, motion)
 
 
 def in_hu(mu: FloatArray, water_mu_per_mm: float, seen: BoolArray, scan: Scan, grid: Grid) -> sitk.Image:
@@ -73,12 +69,3 @@ def in_hu(mu: FloatArray, water_mu_per_mm: float, seen: BoolArray, scan: Scan, g
     hu = np.maximum(mu * np.float32(1000 / water_mu_per_mm) - 1000, np.float32(PADDING_BELOW_HU))
     hu[~seen] = NO_DATA_HU
     return scan.placement.to_patient(grid, hu)
-
-
-def _own_motion(scan: Scan, weights: FloatArray, settings: VolumeSettings, spacing_mm: float) -> Motion:
-    grid = default_grid(scan.geometry, spacing_mm)
-    with progress.stage("", 0.0, 0.5):
-        phases = rooster(scan, grid, weights, settings.rooster)
-    with progress.stage("", 0.5, 1.0):
-        seen, water = field_of_view(scan.geometry, grid), scan.water_mu_per_mm or WATER_MU_PER_MM
-        return motion_of([in_hu(mu, water, seen, scan, grid) for mu in phases])

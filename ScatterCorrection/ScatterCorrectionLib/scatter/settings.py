@@ -93,7 +93,7 @@ class ScatterTrainingSettings(Settings):
     patience: int = setting(
         11, "Stop after this many validations without a better loss.", minimum=1, maximum=1000, advanced=True
     )
-    seed: int = setting(0, "Of the split, the first weights and the batches.", minimum=0, maximum=2**31, advanced=True)
+    seed: int = setting(0, "Of the split, the first weights and the batches.", minimum=0, maximum=10**9, advanced=True)
     budget: BudgetSettings = field(default_factory=BudgetSettings)
     prior: PriorSettings = field(default_factory=PriorSettings)
     virtual: VirtualCtSettings = field(default_factory=VirtualCtSettings)

@@ -2,6 +2,7 @@
 
 import slicer
 import vtk
+from shiboken6 import isValid
 
 from Testing.Slicer.stand_ins import python_qt as qt
 
@@ -114,11 +115,12 @@ class qMRMLNodeComboBox(_StandIn):
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _remove_row(self, scene, event, node):
-        if not scene.IsClosing() and (row := self._box.findData(node.GetID())) > 0:
+        if isValid(self._box) and not scene.IsClosing() and (row := self._box.findData(node.GetID())) > 0:
             self._box.removeItem(row)
 
     def _rebuild(self, *_):
-        self._box.model().removeRows(1, self._box.count - 1)
+        if isValid(self._box):  # The real one stops observing when it is deleted.
+            self._box.model().removeRows(1, self._box.count - 1)
 
 
 class qMRMLTableView(qt.QTableWidget):
