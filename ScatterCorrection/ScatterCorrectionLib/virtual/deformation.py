@@ -13,7 +13,7 @@ from ScatterCorrectionLib.virtual.day import Day
 from ScatterCorrectionLib.virtual.levels import DENSEST_HU, levelled
 from ScatterCorrectionLib.virtual.volumes import PATIENT_AXES, Volume, box_mm, grid_over, halved_grid, steps_mm
 
-STAGES = ((2, 15), (1, 15), (1, 10), (0, 8))
+STAGES = ((2, 15), (1, 15), (1, 10), (0, 5), (0, 4))
 """How often the images are halved, and the number of steps. The day is levelled anew before each."""
 TRUNCATION_MM = 18.0
 """Where the field of view cuts the body, this much more of its rim is too bright or too dark to trust."""
@@ -50,9 +50,11 @@ def matched(day: Day, prior: Volume, rigid: FloatArray, start: Volume | None = N
         for _ in range(halvings):
             fixed, weights = fixed.halved(), weights.halved()
         weights = weights.with_values(weights.values == 1)
+        field = fields.on_nodes(field, halved_grid(fixed.grid))
+        rest = flow.rest_of(field)
         for _ in range(steps):
             moved = fields.warped(pyramid[halvings], fixed.grid, field, rigid)
-            field = flow.stepped(field, fixed, moved, weights, BETWEEN_DAYS)
+            field = flow.stepped(field, fixed, moved, weights, BETWEEN_DAYS, rest)
         field = fields.unfolded(field)
     return _match(day, pyramid[0], rigid, field)
 

@@ -27,11 +27,11 @@ from ScatterCorrectionLib.virtual.mid_position import from_mid_position, in_mid_
 from ScatterCorrectionLib.virtual.scan_day import binned_for
 from ScatterCorrectionLib.virtual.volumes import Volume, box_mm, halved_grid, within
 
-COARSE_ROUNDS = ((4, 6), (4, 3), (4,))
-FINE_ROUNDS = ((3,), (3,), (3,))
+COARSE_ROUNDS = ((3, 3), (3,), (3,), (3,), (3,))
+FINE_ROUNDS = ((2,), (2,))
 """The registration's steps in each round, with voxels of twice the size and then of their own."""
-SCANNED_BREATHING = flow.Model(noise_hu=30.0, stiffness=0.2, yield_strain=0.04)
-OVERSHOOT = 1.5
+SCANNED_BREATHING = flow.Model(noise_hu=30.0, stiffness=1.5, yield_strain=0.1)
+OVERSHOOT = 1.6
 """Each round finds only about half of the motion that is still missing."""
 MODES = 3
 """The phases' fields are mixtures of this many, so that each draws on the projections of the others."""

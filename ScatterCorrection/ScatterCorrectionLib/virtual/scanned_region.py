@@ -10,7 +10,7 @@ from DoseReadyLib.no_data import no_data
 
 SECTORS = 72
 LEAST_RIM_SHARE = 0.2
-RIM_VOXELS = 1.5
+RIM_VOXELS = 0.7
 
 
 def scanned_region(cbct: sitk.Image) -> sitk.Image:
