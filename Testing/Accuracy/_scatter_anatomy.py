@@ -85,7 +85,7 @@ def scaled(image, factors):
 
 
 def other_pose(ct, seed):
-    """From a prior's points to the CT's: 4 to 10 mm and 1 to 2.5 degrees on each axis, and up to 6 mm in soft tissue."""
+    """From a prior's points to the CT's: 4 to 10 mm and 1 to 2.5° on each axis, and up to 6 mm in soft tissue."""
     return draw_repositioning(image_like(hu_of(ct) > 300, ct), np.random.default_rng(seed)).transform()
 
 
@@ -108,7 +108,7 @@ def lungs_of(ct, body):
 def changed(ct, body, lesion_mm):
     """With a lesion, an effusion behind the right lung, and a layer lost from the front and sides.
 
-    Returns the CT and, for each change, the share of each voxel that it takes up.
+    Returns the CT and, for each change, an image of the share of each voxel that it takes up.
     """
     (x_mm, y_mm, _), spacing, hu = axes_mm(ct), spacing_zyx_mm(ct), hu_of(ct)
     inside, lungs = mask_of(body), lungs_of(ct, body)
@@ -125,4 +125,4 @@ def changed(ct, body, lesion_mm):
     lost = np.clip((WEIGHT_LOSS_MM * towards_front - depth_mm) / spacing[1] + 1, 0, 1) * (towards_front > 0)
     lost = lost.astype(np.float32)
     parts = {"lesion": lesion, "effusion": effusion * (hu < -500), "weight_loss": lost * inside}
-    return like(wet + lost * (AIR_HU - wet), ct), parts
+    return like(wet + lost * (AIR_HU - wet), ct), {name: image_like(part, ct) for name, part in parts.items()}

@@ -24,7 +24,7 @@ TRUTH_MM = 2.0
 
 @dataclass(frozen=True)
 class Case:
-    """Truths and masks share a grid of 2 mm in the scan's patient coordinates, with a voxel's corner at the isocentre."""
+    """Truths and masks share a 2 mm grid in the scan's patient coordinates, with a voxel's corner at the isocentre."""
 
     folder: Path
 
@@ -60,7 +60,7 @@ class Case:
         return [image_like(np.tensordot(mix, values, 1) >= 0.5, shares[0]) for mix in self._mixes(weights)]
 
     def mask(self, name):
-        """ "body" or "itv"; in a changed case also "lesion", "effusion" and "weight_loss"."""
+        """The "body" or "itv"; in a changed case also "lesion", "effusion" and "weight_loss"."""
         return files.read_mask(self.folder / f"{name}.mha")
 
     def structures(self):

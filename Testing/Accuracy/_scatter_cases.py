@@ -1,6 +1,6 @@
 """Seeded, simulated cone-beam cases. Each is made once and kept.
 
-The small cases and the cohort are for development and training. The lung cases are the test, and share nothing with them.
+The small cases and the cohort are for development and training. The lung cases are the test, of another patient.
 """
 
 from dataclasses import replace
@@ -9,22 +9,19 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from DoseReadyLib import files
 from DoseReadyLib.body import ct_body
-from DoseReadyLib.images import AIR_HU, hu_of, image_like, mask_of, resample, values_of
-from DoseReadyLib.outputs import new_output
+from DoseReadyLib.images import hu_of, image_like, mask_of
 from DoseReadyLib.phantoms import generate
 from DoseReadyLib.phantoms.breathing import breathe
 from DoseReadyLib.phantoms.scanners import add_couch
 from DoseReadyLib.provenance import SIMULATED, Provenance, with_provenance
-from ScatterCorrectionLib.scanners.rtk import write_scan
 from ScatterCorrectionLib.simulation.couch import on_treatment_couch
-from ScatterCorrectionLib.simulation.patient import centre_of_mass_mm
 from ScatterCorrectionLib.simulation.settings import SimulationSettings
-from ScatterCorrectionLib.simulation.simulate import simulate
 from Testing.Accuracy import _scatter_anatomy as anatomy
-from Testing.Accuracy._scatter_case_files import Case, write_case, write_ct
-from Testing.figures import WORK, real_data
+from Testing.Accuracy import _scatter_lung as lung
+from Testing.Accuracy._scatter_case_files import Case, write_case
+from Testing.Accuracy._scatter_cohort import write_cohort
+from Testing.figures import WORK
 
 FOLDER = WORK / "Accuracy" / "scatter_cases"
 SMALL = SimulationSettings(
@@ -32,6 +29,8 @@ SMALL = SimulationSettings(
 )
 SMALL_3D_SEED, SMALL_4D_SEED = 101, 102
 SMALL_3D_SCALE = (1.15, 1.15, 1.0)
+FULL = SimulationSettings(frames=700, isocentre_mm=(-16, 60, -36), voxel_mm=lung.FINE_MM, photons=200_000, seed=11)
+LUNG_LESION_MM = (74.0, 112.0, -14.0)
 
 
 def small_3d():
@@ -50,8 +49,35 @@ def small_changed():
 
 
 def small_4d():
-    """A generated thorax whose diaphragm moves 18 mm. The prior's moves 11 mm, in another pose, with a larger tumour."""
+    """A generated thorax whose diaphragm moves 18 mm. The prior has 11 mm, another pose and a larger tumour."""
     return _kept("small_4d", _write_small_4d)
+
+
+def training_cohort():
+    """The folder, with `scan` and `ct` for each patient."""
+    write_cohort(FOLDER / "cohort")
+    return FOLDER / "cohort"
+
+
+def lung_4d():
+    """Ten real phases, breathed irregularly for two minutes."""
+    return _kept("lung_4d", lambda folder: write_case(folder, *lung.day(range(10)), lung.prior(range(10)), FULL))
+
+
+def lung_3d():
+    """The exhaled phase at rest. The prior is its own 4D CT's inhaled phase."""
+    return _kept("lung_3d", lambda folder: _write_lung_3d(folder, replace(FULL, seed=12)))
+
+
+def lung_varian():
+    """As `lung_3d`, with a scanner, a spectrum and an anti-scatter grid that no training scan has."""
+    settings = replace(FULL, scanner="varian", kvp=100, duration_s=60, seed=13)
+    return _kept("lung_varian", lambda folder: _write_lung_3d(folder, settings))
+
+
+def lung_changed():
+    """As `lung_3d`, with a lesion, an effusion and weight loss that the prior lacks."""
+    return _kept("lung_changed", lambda folder: _write_lung_3d(folder, replace(FULL, seed=14), LUNG_LESION_MM))
 
 
 def _kept(name, write):
@@ -59,6 +85,13 @@ def _kept(name, write):
         FOLDER.mkdir(parents=True, exist_ok=True)
         write(FOLDER / name)
     return Case(FOLDER / name)
+
+
+def _write_lung_3d(folder, settings, lesion_mm=None):
+    ([day], tumours), changes, unchanged = lung.day([lung.EXHALED]), None, None
+    if lesion_mm:
+        unchanged, (day, changes) = day, anatomy.changed(day, ct_body(day), lesion_mm)
+    write_case(folder, [day], tumours, lung.prior([0]), settings, changes, unchanged)
 
 
 def _write_small_3d(folder, settings, is_changed=False):
@@ -72,8 +105,7 @@ def _write_small_3d(folder, settings, is_changed=False):
         unchanged, body = day, ct_body(day)
         left = anatomy.lungs_of(day, body) & (anatomy.axes_mm(day)[0] > 0)
         roomiest = np.unravel_index(ndimage.distance_transform_edt(left).argmax(), left.shape)
-        day, parts = anatomy.changed(day, body, day.TransformIndexToPhysicalPoint([int(i) for i in roomiest[::-1]]))
-        changes = {name: image_like(part, day) for name, part in parts.items()}
+        day, changes = anatomy.changed(day, body, day.TransformIndexToPhysicalPoint([int(i) for i in roomiest[::-1]]))
     write_case(folder, [day], [tumour], [prior], settings, changes, unchanged, keep_primary=True)
 
 

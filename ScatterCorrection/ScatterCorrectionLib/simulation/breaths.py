@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.errors import InputError
 
 SHORTEST_BREATH = 0.5
 SHALLOWEST_BREATH = 0.4
@@ -29,6 +30,8 @@ def depths_of(levels: NDArray[np.int16]) -> FloatArray:
     stride = max(round((levels[0].size / SAMPLED_VOXELS) ** (1 / 3)), 1)
     samples = levels[:, ::stride, ::stride, ::stride].reshape(len(levels), -1).astype(float)
     changes = samples - samples.mean(axis=0)
+    if not changes.any():
+        raise InputError("Nothing moves between the phases of the 4D CT. Give one of them as a 3D CT.")
     scores = np.linalg.eigh(changes @ changes.T)[1][:, -1]
     # Inhaling pushes the abdomen out of the image, and puts air in its place.
     if scores @ changes.sum(axis=1) > 0:
@@ -39,7 +42,7 @@ def depths_of(levels: NDArray[np.int16]) -> FloatArray:
 def draw_breathing(
     depths: FloatArray, times_s: FloatArray, period_s: float, irregularity: float, random: np.random.Generator
 ) -> TrueBreathing:
-    """The phases are taken as evenly spaced in time. A shallow breath turns back early; none is deeper than the CT's."""
+    """The phases are evenly spaced in time. A shallow breath turns back early; none is deeper than the CT's."""
     count = len(depths)
     exhaled = int(depths.argmin())
     loop = depths[(exhaled + np.arange(count + 1)) % count]

@@ -34,6 +34,12 @@ class Patient:
     """[phase, y, x, z]: HU + 1000."""
     grid: Grid
 
+    def reach_mm(self) -> float:
+        """From the axis of rotation to the furthest matter."""
+        x_mm, y_mm, _ = self.grid.axes_mm()
+        is_matter = self.levels[0].max(axis=2) > WATER_LEVEL + MATTER_ABOVE_HU
+        return float(np.hypot(x_mm, y_mm[:, None]).max(initial=0, where=is_matter))
+
     def coarse(self, phase: int) -> tuple[FloatArray, FloatArray, float]:
         """[y, x, z, (water, cortical bone)] as shares of their usual density, its lowest corner, and its voxel size."""
         voxel_mm = self.grid.spacing_mm[0]

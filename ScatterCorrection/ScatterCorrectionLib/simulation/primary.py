@@ -1,4 +1,4 @@
-"""The photons that pass straight through. The ray tracer is not the reconstruction's, so neither hides the other's faults."""
+"""The photons that pass straight through. The tracer is not the reconstruction's, whose faults it would hide."""
 
 import math
 
@@ -57,7 +57,7 @@ class PrimaryTracer:
 
 
 def _hardening_table(beam: Beam, columns_mm: FloatArray) -> FloatArray:
-    """[column, water, bone]: the line integral of a path that the CT equates to that water, and that holds that bone."""
+    """[column, water, bone]: the line integral of a path that a CT equates to that water, and holds that bone."""
     signals = beam.spectra(columns_mm) * beam.response[:, 0]
     water_mm = np.maximum(_WATER_MM[:, None] - bone_over_water() * _BONE_MM, -2 * WATER_STEP_MM)
     passed = np.exp(-water_mm[..., None] * mu_per_mm(WATER) - _BONE_MM[:, None] * mu_per_mm(BONE))
@@ -80,7 +80,7 @@ def _trace(
     table: FloatArray,
     line_integrals: FloatArray,
 ) -> None:
-    """Joseph's method, in voxel units. A column's rays lie in one upright plane, and so meet the same rods of voxels."""
+    """Joseph's method, in voxel units. A column's rays lie in one upright plane, so they meet the same voxel rods."""
     sizes, length = (levels.shape[2], levels.shape[1]), levels.shape[3]
     slab_total, slab_bone = np.empty(length + 1, np.float32), np.empty(length + 1, np.float32)
     total, bone = np.empty_like(heights), np.empty_like(heights)

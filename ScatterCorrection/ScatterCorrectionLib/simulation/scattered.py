@@ -18,7 +18,7 @@ from ScatterCorrectionLib.simulation.transport import View, follow_photons
 
 CELLS = 32
 DEGREES = (6, 9)
-"""Of the polynomials along v and u that take the noise out of a view. Unlike a blur, they keep the slope at the edge."""
+"""Of the polynomials along v and u that take the noise out of a view. Unlike a blur, they keep the edges' slope."""
 PHOTONS_PER_BATCH = 1_000_000
 
 

@@ -24,6 +24,7 @@ from ScatterCorrectionLib.simulation.settings import SimulationSettings
 
 SIMULATED_SCAN = "This scan is simulated from a CT."
 FAINTEST_SIGNAL = 1e-30
+DEFAULTS = SimulationSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class SimulatedScan:
 
 
 def simulate(
-    phases: Sequence[sitk.Image], settings: SimulationSettings = SimulationSettings(), keep_primary: bool = False
+    phases: Sequence[sitk.Image], settings: SimulationSettings = DEFAULTS, keep_primary: bool = False
 ) -> SimulatedScan:
     """`phases` is one CT, or the phases of one breath in order of time; the first may be any of them."""
     _check(phases)
@@ -46,6 +47,7 @@ def simulate(
         placement = Placement(settings.isocentre_mm or centre_of_mass_mm(lying[0]), source.patient_position or "HFS")
         patient = place(lying, placement, settings.voxel_mm)
     beam, geometry = Beam(settings), geometry_of(settings)
+    _check_clearance(patient, float(geometry.source_detector_mm[0] - geometry.source_axis_mm[0]))
     times_s = np.arange(settings.frames) * settings.duration_s / settings.frames
     breathing_seed, *frame_seeds = np.random.SeedSequence(settings.seed).spawn(1 + settings.frames)
     depths, breathing = np.zeros(1), None
@@ -101,9 +103,14 @@ def _check(phases: Sequence[sitk.Image]) -> None:
             )
         if not images.same_grid(phase, phases[0]):
             raise InputError(f"The {named(phase, 'phase')} is not on the first phase's grid. Give phases of one 4D CT.")
-    first = sitk.GetArrayViewFromImage(phases[0])
-    if len(phases) > 1 and all(np.array_equal(first, sitk.GetArrayViewFromImage(phase)) for phase in phases[1:]):
-        raise InputError(f"All phases of the {named(phases[0], '4D CT')} are the same. Give one of them as a 3D CT.")
+
+
+def _check_clearance(patient: Patient, clearance_mm: float) -> None:
+    if (reach_mm := patient.reach_mm()) > clearance_mm:
+        raise InputError(
+            f"The patient or couch reaches {reach_mm:.0f} mm from the axis, and the detector passes at "
+            f"{clearance_mm:.0f} mm. Give an isocentre nearer to the middle of the patient."
+        )
 
 
 def _scatter(
