@@ -32,6 +32,8 @@ class Day:
     placement: Placement
     provenance: Provenance
     name: str
+    position: str = "HFS"
+    """Says on which side the couch is. In a scanner's frame that is always as for a supine patient."""
 
 
 def grid_round(field_of_view_mm: FloatArray, spacing_mm: float) -> Grid:
@@ -55,4 +57,5 @@ def day_of_images(phases: list[sitk.Image], spacing_mm: float) -> tuple[Day, lis
     grid = grid_round(box_mm(own, volume_of(region, own).mask), spacing_mm)
     seen = without_rim(PATIENT_AXES.to_scanner(region, grid, outside=0.0) > 0.5, grid)
     volumes = [volume_of(phase, grid) for phase in phases]
-    return Day(mean_of(volumes), seen, PATIENT_AXES, provenance_of(first), name), volumes
+    known = provenance_of(first)
+    return Day(mean_of(volumes), seen, PATIENT_AXES, known, name, known.patient_position), volumes

@@ -69,10 +69,5 @@ def _match(day: Day, prior: Volume, rigid: FloatArray, field: Volume) -> Match:
     compared = shared & ~morphology.dilated(cut_off, TRUNCATION_MM, steps_mm(grid))
     level = levelled(day.image, moved, compared)
     whole = PATIENT_AXES.image_on(grid, np.where(compared, level.values, moved.values))
-    body = ct_body(with_provenance(whole, source=day.provenance.source, patient_position=_position(day)))
+    body = ct_body(with_provenance(whole, source=day.provenance.source, patient_position=day.position))
     return Match(field, rigid, moved, level, images.mask_of(body), compared)
-
-
-def _position(day: Day) -> str:
-    """In the scanner's frame the couch is where a supine patient has it."""
-    return day.provenance.patient_position if day.placement is PATIENT_AXES else "HFS"

@@ -11,7 +11,7 @@ from numba import njit
 
 from DoseReadyLib.arrays import FloatArray
 from ScatterCorrectionLib.virtual import fields
-from ScatterCorrectionLib.virtual.volumes import Volume, halved_grid
+from ScatterCorrectionLib.virtual.volumes import Volume
 
 GRID_MULTIPLE = 8
 """Registrations have three levels, and the coarsest one's nodes are this many voxels apart."""
@@ -36,22 +36,18 @@ class Model:
 def rest_of(field: Volume, likely: Volume | None = None) -> Volume:
     """What is smooth in the field so far. A membrane that is slack there no longer shrinks the motion's extremes."""
     shape = fields.on_nodes(likely, field.grid).values if likely else 0
-    return field.with_values(
-        shape + field.with_values(field.values - shape).blurred(REST_NODES * field.grid.spacing_mm[0]).values
-    )
+    smooth = field.with_values(field.values - shape).blurred(REST_NODES * field.grid.spacing_mm[0])
+    return field.with_values(shape + smooth.values)
 
 
-def stepped(
-    field: Volume, fixed: Volume, moved: Volume, weights: Volume, model: Model, rest: Volume | None = None
-) -> Volume:
+def stepped(field: Volume, fixed: Volume, moved: Volume, weights: Volume, model: Model, rest: Volume) -> Volume:
     """`moved` is the moving image warped by `field`. The voxels are cubes, and the nodes twice as far apart.
 
     The membrane is slack at `rest`, a field on the nodes.
     """
     voxel_mm = np.float32(fixed.grid.spacing_mm[0])
-    field = fields.on_nodes(field, halved_grid(fixed.grid))
     evidence = _evidence(fixed.values, moved.values, weights.values, np.float32(model.noise_hu))
-    in_voxels = (field.values - (rest.values if rest else 0)) / voxel_mm
+    in_voxels = (field.values - rest.values) / voxel_mm
     step = _relaxed(evidence, in_voxels, np.float32(model.stiffness), np.float32(2 * model.yield_strain)) - in_voxels
     lengths = np.sqrt(np.einsum("...c,...c", step, step))
     step *= (voxel_mm / np.maximum(lengths / LONGEST_STEP_VOXELS, 1))[..., None]

@@ -100,9 +100,8 @@ def _corrected(expected: list[Volume], scan: Scan, weights: FloatArray, seen: Vo
             projected = projector.forward(to_native(_attenuation(expected[n], scan)), frames_of[n]).transpose(0, 2, 1)
             residual[frames_of[n]] -= weights[frames_of[n], n, None, None].astype(np.float32) * projected
     sigma_frames = np.radians(EVEN_OVER_DEG) / np.abs(np.diff(np.unwrap(geometry.angles_rad))).mean()
-    residual -= _lasting_shading(
-        residual, sigma_frames, SMOOTH_RESIDUAL_MM * geometry.magnification() / geometry.pixel_mm[0]
-    )
+    sigma_pixels = SMOOTH_RESIDUAL_MM * geometry.magnification() / geometry.pixel_mm[0]
+    residual -= _lasting_shading(residual, sigma_frames, sigma_pixels)
     filtered = FilteredFrames(replace(scan, line_integrals=residual), grid, RESIDUAL_FILTER)
     blocks = (slice(first, first + FRAMES_PER_BLOCK) for first in range(0, len(geometry), FRAMES_PER_BLOCK))
     frames = np.concatenate(list(in_threads(filtered, blocks)))
