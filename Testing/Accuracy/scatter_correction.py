@@ -131,8 +131,8 @@ def _shifted(ct, shift_mm):
 
 
 def _table(rows):
-    def cell(values, form, worst=functools.partial(max, key=abs)):
-        return f"{np.mean(values):{form}}" + f" ({worst(values):{form}})" * (len(values) > 1)
+    def cell(values, form, worst=max):
+        return f"{np.mean(values):{form}}" + f" ({worst(values, key=abs):{form}})" * (len(values) > 1)
 
     header = ["CT", "ME (HU)", "MAE (HU)", "tumour (mm)", "ITV D98 (Gy)", "3%/3 mm (%)", "2%/2 mm (%)"]
     columns = (("me_hu", "+z.0f"), ("mae_hu", ".0f"), ("tumour_mm", ".1f"), ("d98_difference_gy", "+z.1f"))
