@@ -1,6 +1,7 @@
 """A breathing signal in a text file: depths or phases, one for each frame or beside their times."""
 
 import re
+import statistics
 from pathlib import Path
 
 import numpy as np
@@ -36,22 +37,21 @@ def read_signal(path: Path, frames: int, times_s: FloatArray | None) -> tuple[Fl
 
 def _table(path: Path) -> tuple[list[str], FloatArray]:
     """The columns' names, if they have any, and their numbers."""
-    rows = split_rows(read_lines(path, WHAT, LARGEST_BYTES), _is_numbers)
-    rows = [(line, _trimmed(cells)) for line, cells in rows if not re.match(r"#\s*\w", cells[0])]
-    first = next((index for index, (_, cells) in enumerate(rows) if _is_numbers(cells)), None)
-    if first is None:
-        raise InputError(f'{WHAT} "{path}" holds no numbers. Give a text file with one value on each line.')
-    width = len(rows[first][1])
+    lines = ["" if re.match(r"# \w", line) else line for line in read_lines(path, WHAT, LARGEST_BYTES)]
+    rows = [(line, [cell for cell in cells if cell]) for line, cells in split_rows(lines, _is_numbers)]
+    complete = [index for index, (_, cells) in enumerate(rows) if _is_numbers(cells)]
+    if not complete:
+        raise InputError(f'{WHAT} "{path}" holds no line of numbers alone. Keep only the values and their times.')
+    first, width = complete[0], statistics.mode(len(rows[index][1]) for index in complete)
+    above = [cells for _, cells in rows[max(first - 2, 0) : first] if len(cells) == width]
+    if above and any(number_in(cell) is not None for cell in above[-1]):
+        first -= 1
     for line, cells in rows[first:]:
         if len(cells) != width or not _is_numbers(cells):
             raise InputError(f'{WHAT} "{path}" does not have {width} number(s) on line {line}. Correct that line.')
-    names = rows[first - 1][1] if first and len(rows[first - 1][1]) == width else [""] * width
+    # A row of units may follow the headings.
+    names = [" ".join(cells[column] for cells in above) for column in range(width)]
     return names, np.array([[number_in(cell) for cell in cells] for _, cells in rows[first:]], float)
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    filled = [index for index, cell in enumerate(cells) if cell]
-    return cells[filled[0] : filled[-1] + 1]
 
 
 def _is_numbers(cells: list[str]) -> bool:
@@ -62,6 +62,8 @@ def _clock_and_values(path: Path, names: list[str], table: FloatArray) -> tuple[
     roles = [next((r for r, word in _ROLES.items() if re.search(word, name.lower())), "depth") for name in names]
     if not any(names) and len(names) == 2:
         roles = ["time", "depth"]
+    if len(names) == 1:
+        roles = ["depth"]
     role = "depth" if "depth" in roles else "phase"
     if roles.count(role) != 1:
         raise InputError(

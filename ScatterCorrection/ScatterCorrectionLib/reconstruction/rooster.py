@@ -104,7 +104,7 @@ def _fit_apart(
 def _frames_by_bin(weights: FloatArray, frames: int, motion: Motion | None) -> list[IntArray]:
     if len(weights) != frames:
         raise InputError(f"The breathing bins are for {len(weights)} frames, and the scan has {frames}.")
-    bins = [np.flatnonzero(weights.argmax(axis=1) == index) for index in range(weights.shape[1])]
+    bins: list[IntArray] = [np.flatnonzero(weights.argmax(axis=1) == index) for index in range(weights.shape[1])]
     if (fewest := min(map(len, bins))) < FEWEST_FRAMES_A_PHASE:
         raise InputError(
             f"One of the {len(bins)} breathing phases has {fewest} frames, and each needs {FEWEST_FRAMES_A_PHASE}. "

@@ -76,6 +76,7 @@ def test_four_breaths_are_refused_and_nine_are_noted(case):
         (["Phase (%)"], lambda i, t, d, p: f"{100 * p:.1f}", "\n"),
         (["# from the belt"], lambda i, t, d, p: f"  {t:.3f}   {d:.4e}", "\n"),
         (["\ufeffBelt;;", ";;", "Amplitude;Time (s);"], lambda i, t, d, p: f"{d};{t};".replace(".", ","), "\r\n"),
+        (["time,,depth", "s,,cm"], lambda i, t, d, p: f"{t},,{d}", "\n"),
         (['"Frame","Depth","Phase"'], lambda i, t, d, p: f"{i},{d},{p}", "\n"),
     ],
 )
@@ -114,7 +115,8 @@ def test_the_signal_of_another_scan_is_noted(case, tmp_path):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (["depth"], "holds no numbers"),
+        (["depth"], "no line of numbers"),
+        (["time,depth", "#REF!,1", "1.0,2", "2.0,1"], "line 2"),
         (["1", "2", "3"], "3 values for 200 frames"),
         (["1", "nan", "3"], "line 2"),
         (["1 2 3", "2 3 4"], "which is the signal"),
