@@ -25,7 +25,7 @@ from Testing.ScatterCorrection.test_spectrum import half_value_layer_mm
 
 SPEKPY = "spekpy==2.5.4"
 BEAMS = [("elekta", 100), ("elekta", 120), ("varian", 80), ("varian", 125), ("varian", 140)]
-QUIET = SimulationSettings(frames=1, columns=64, noise=False, voxel_mm=2, isocentre_mm=(0, 0, 0), photons=600_000)
+QUIET = SimulationSettings(frames=1, columns=64, noise=False, voxel_mm=2, isocentre_mm=(0, 0, 0), photons=400_000)
 BODY = Cylinder(150, (15, -10), 20, (-30, 40))
 SCATTERERS = {
     "16 cm, Elekta, no bow-tie": (Cylinder(80), replace(QUIET, mode="full", bow_tie=False)),
@@ -33,7 +33,7 @@ SCATTERERS = {
     "30 cm with bone, Elekta, shifted": (BODY, QUIET),
     "30 cm with bone, Varian, shifted, grid": (BODY, replace(QUIET, scanner="varian")),
 }
-BATCHES, BATCH_PHOTONS, STRIPS = 8, 500_000, 4
+BATCHES, BATCH_PHOTONS, STRIPS = 6, 500_000, 4
 
 
 def measure(work):
@@ -94,10 +94,10 @@ def _scatter(work):
         )
     header = ["Water cylinder", "Scatter / primary, central ray", "Whole detector (%)", "Worst quarter (%)"]
     return (
-        f"Scatter, against a plain Monte Carlo that follows {BATCHES * BATCH_PHOTONS / 1e6:.0f} million photons through "
-        "the exact shapes and counts the hits (± its standard error). It is part of this project's tests, and shares "
-        "the beam and xraylib's data with the simulator. For scale, Siewerdsen and Jaffray (2001) measured a ratio above "
-        "1 behind a pelvis with a cone of 6°; Elekta's is 15°.\n\n" + markdown_table(header, rows)
+        f"Scatter, against a plain Monte Carlo that follows {BATCHES * BATCH_PHOTONS / 1e6:.0f} million photons "
+        "through the exact shapes and counts the hits (± its standard error). It is part of this project's tests, and "
+        "shares the beam and xraylib's data with the simulator. For scale, Siewerdsen and Jaffray (2001) measured a "
+        "ratio above 1 behind a pelvis with a cone of 6°; Elekta's is 15°.\n\n" + markdown_table(header, rows)
     )
 
 

@@ -1,4 +1,4 @@
-"""A cylinder of water with a rod of bone in it: as a CT, and in a plain Monte Carlo that shares only the beam with ours.
+"""A cylinder of water with a rod of bone: as a CT, and in a plain Monte Carlo with none of the simulator's transport.
 
 That one follows each photon through the exact shapes until it is absorbed or leaves, and counts those that hit.
 """
