@@ -20,8 +20,8 @@ QUICK_PLAN = {"robust": False, "itv_override": False, "target_margin_mm": 8.0, "
 
 
 def demonstrate_lung(folder: Path, settings: DemoSettings) -> Comparison:
-    """Its voxels are twice the size of the pelvis's, to be quick."""
-    sizes = LungCaseSettings(seed=settings.seed, voxel_mm=min(2 * settings.voxel_mm, COARSEST_MM))
+    """Its voxels are larger than the pelvis's, to be quick."""
+    sizes = LungCaseSettings(seed=settings.seed, voxel_mm=min(2.5 * settings.voxel_mm, COARSEST_MM))
     with progress.stage("", 0.0, 0.3):
         case = generate_lung_case(sizes)
         write_scan(case.scan, folder / "scan")
@@ -29,7 +29,7 @@ def demonstrate_lung(folder: Path, settings: DemoSettings) -> Comparison:
         write_phases(case.truth, folder / "truth.seq.nrrd")
         write_image(case.structures.named("ITV").mask, folder / "ITV.mha")
     coarse = dict.fromkeys(("spacing_mm", "virtual_spacing_mm", "registration_spacing_mm"), sizes.voxel_mm)
-    coarse |= {"dose_spacing_mm": min(sizes.voxel_mm, 5.0)}
+    coarse |= {"dose_spacing_mm": min(sizes.voxel_mm, 5.0), "motion_iterations": 6}
     chosen = ComparisonSettings.from_values({"phases": sizes.phases} | coarse | QUICK_PLAN)
     with progress.stage("", 0.3, 0.92):
         comparison = compare_corrections(

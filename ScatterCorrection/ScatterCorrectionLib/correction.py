@@ -14,7 +14,6 @@ from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
 from ScatterCorrectionLib.scatter.prior import correct_with_prior
 from ScatterCorrectionLib.settings import WAYS, CorrectionSettings, CorrectorSettings
 
-UNCORRECTED = "Scatter and beam hardening were not corrected, so the HU are not fit for dose."
 ALREADY_CORRECTED = "The scan was already corrected, and was not corrected again."
 
 
@@ -87,7 +86,7 @@ def correct_for_phases(
 
 def corrected_by(way: str, scan: Scan, settings: CorrectorSettings, day: Day | None = None, model: Any = None) -> Scan:
     if way == "none":
-        return scan.noted(UNCORRECTED) if scan.state == "raw" else scan
+        return scan
     with progress.stage(f"Correcting by {WAYS[way]}", 0.0, 1.0):
         if way == "kernels":
             return correct_by_kernels(scan, settings.kernels)

@@ -6,11 +6,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseReadyLib import progress
-from DoseReadyLib.images import image_like, mask_of
+from DoseReadyLib.images import image_like, mask_of, values_of
 from DoseReadyLib.phantoms.breathing import breathe
+from DoseReadyLib.provenance import provenance_of, with_provenance
 from DoseReadyLib.structures import Structure, StructureSet
 from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.settings import LungCaseSettings
+from ScatterCorrectionLib.simulation.breaths import TrueBreathing
 from ScatterCorrectionLib.simulation.settings import SimulationSettings
 from ScatterCorrectionLib.simulation.simulate import simulate
 
@@ -26,7 +28,7 @@ class LungCase:
     structures: StructureSet
     """The ITV, on the prior."""
     truth: list[sitk.Image]
-    """The day's phases, which were scanned. The patient lies `SET_UP_ERROR_MM` from the prior, and breathes deeper."""
+    """The mean of what was in the beam in each phase. The patient lies `SET_UP_ERROR_MM` from the prior."""
     scan: Scan
 
 
@@ -36,16 +38,23 @@ def generate_lung_case(settings: LungCaseSettings) -> LungCase:
     with progress.stage("Generating a patient", 0.0, 0.4):
         distinct_mm = sorted({*planned_mm, *days_mm})
         states = dict(zip(distinct_mm, breathe(settings.seed, distinct_mm, settings.voxel_mm), strict=True))
-    prior, truth = [states[mm].ct for mm in planned_mm], [sitk.Image(states[mm].ct) for mm in days_mm]
-    for phase in truth:
+    prior, day = [states[mm].ct for mm in planned_mm], [sitk.Image(states[mm].ct) for mm in days_mm]
+    for phase in day:
         phase.SetOrigin(np.add(prior[0].GetOrigin(), SET_UP_ERROR_MM).tolist())
     swept = np.any([mask_of(states[mm].structures.named("GTV").mask) for mm in planned_mm], axis=0)
     itv = Structure("ITV", mask=image_like(swept, prior[0]), kind="ITV", colour_rgb=(220, 40, 40))
-    # The isocentre is on the midline at the tumour's height, so that the shifted detector sees the whole chest.
-    height_mm = prior[0].TransformContinuousIndexToPhysicalPoint(np.argwhere(swept).mean(axis=0)[::-1].tolist())[2]
     fine_mm = 0.75 * settings.voxel_mm
-    detail = {"columns": round(DETECTOR_AT_ISOCENTRE_MM / fine_mm), "voxel_mm": fine_mm, "seed": settings.seed}
+    detail: dict[str, object] = {"isocentre_mm": (0.0, 0.0, 0.0)}
+    detail |= {"columns": round(DETECTOR_AT_ISOCENTRE_MM / fine_mm), "voxel_mm": fine_mm, "seed": settings.seed}
     with progress.stage("Simulating the scan", 0.4, 1.0):
-        scanner = SimulationSettings.from_values(SMALL_SCAN | detail | {"isocentre_mm": (0.0, 0.0, height_mm)})
-        scan = simulate(truth, scanner).scan
-    return LungCase(prior, StructureSet((itv,), states[planned_mm[0]].structures.provenance), truth, scan)
+        scanner = SimulationSettings.from_values(SMALL_SCAN | detail)
+        simulated = simulate(day, scanner)
+    truth = _in_the_beam(day, simulated.breathing) if simulated.breathing else day
+    return LungCase(prior, StructureSet((itv,), states[planned_mm[0]].structures.provenance), truth, simulated.scan)
+
+
+def _in_the_beam(day: list[sitk.Image], breathing: TrueBreathing) -> list[sitk.Image]:
+    """A phase lasts a while, and some breaths are shallow, so no scan can show the extremes themselves."""
+    nearest, hu = np.rint(breathing.phase * len(day)).astype(int) % len(day), np.array([values_of(ct) for ct in day])
+    mixes = (breathing.shares[nearest == phase].mean(axis=0, dtype=np.float32) for phase in range(len(day)))
+    return [with_provenance(image_like(np.tensordot(mix, hu, 1), day[0]), provenance_of(day[0])) for mix in mixes]

@@ -28,6 +28,7 @@ ASSUMED_WATER = (
     "give its value with --water-mu."
 )
 UNUSED_WATER = "The correction sets the scale of HU, so the given attenuation of water was not used."
+UNCORRECTED = "Scatter and beam hardening were not corrected, so the HU are not fit for dose."
 COMPLETED = "Outside the field of view, the image is the virtual CT and not the day's own."
 GATED_FDK = "Each phase is made from its own frames alone, so it has streaks. For dose, use rooster or ma-rooster."
 
@@ -88,8 +89,8 @@ def reconstruct_corrected(
         water = scan.water_mu_per_mm or WATER_MU_PER_MM
         phases = [in_hu(mu, water, seen, scan, grid) for mu in attenuations(scan, grid, day, settings)]
     mask = scan.placement.to_patient(grid, seen.astype(np.uint8))
-    notes = [*[ASSUMED_WATER] * (not scan.water_mu_per_mm), *[GATED_FDK] * (method == "fdk" and len(phases) > 1)]
-    notes += coverage_of(scan.geometry).notes
+    notes = [UNCORRECTED] if scan.state == "raw" else [ASSUMED_WATER] * (not scan.water_mu_per_mm)
+    notes += [*coverage_of(scan.geometry).notes, *[GATED_FDK] * (method == "fdk" and len(phases) > 1)]
     if day.match and complete:
         with progress.stage("Completing from the prior", 0.95, 1.0):
             pairs = progress.each(list(zip(phases, day.match.virtual.phases, strict=True)))

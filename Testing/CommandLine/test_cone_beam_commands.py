@@ -88,7 +88,10 @@ def test_a_couch_shift_brings_the_virtual_ct_of_an_image_back_to_the_planning_ct
 
 
 def test_each_phase_of_a_4d_ct_is_nearest_the_true_phase_of_its_number(doseready, breathing, tmp_path):
-    made = doseready("reconstruct", breathing / "scan", "--out", tmp_path / "ct.mha", "--phases", 4, "--json").json
+    few = ("--motion-iterations", 3, "--rooster-iterations", 1, "--spacing", 7)
+    made = doseready(
+        "reconstruct", breathing / "scan", "--out", tmp_path / "ct.mha", "--phases", 4, *few, "--json"
+    ).json
     names = ["ct_breathing.png", "ct_field_of_view.mha", *(f"ct_phase0{n}.mha" for n in range(4))]
     assert made["method"] == "rooster" and sorted(file.name for file in tmp_path.iterdir()) == names
     phases, truth = read_phases(made["ct"]), read_phases(breathing / "truth.mha")

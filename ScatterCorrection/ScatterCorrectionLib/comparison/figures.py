@@ -44,7 +44,7 @@ def _ct_figure(comparison: Comparison) -> Figure:
 def _difference_figure(comparison: Comparison) -> Figure:
     seen, limit_hu, rows = comparison.field_of_view, slices.CT_DIFFERENCE_HU, []
     hu = {name: hu_of(resample(phases[0], seen, AIR_HU)) for name, phases in comparison.series.items()}
-    for pair in comparison.judged:
+    for pair in comparison.main_pairs:
         difference = image_like(np.where(mask_of(seen), hu[pair.test] - hu[pair.reference], np.nan), seen)
         rows.append(
             Row(
@@ -72,7 +72,7 @@ def _dose_figure(comparison: Comparison) -> Figure:
     limits_gy = (slices.SHOWN_FROM_PERCENT / 100 * prescription_gy, float(dose_gy[first].max()))
     colours, limit = colormaps["turbo"].with_extremes(under=(0, 0, 0, 0)), slices.DOSE_DIFFERENCE_PERCENT
     rows = [Row(TITLES[first], "Gy", doses[first], colours, limits_gy, ct, 0.55)]
-    for pair in comparison.judged:
+    for pair in comparison.main_pairs:
         test_gy, reference_gy = dose_gy[pair.test], dose_gy[pair.reference]
         is_shown = np.maximum(test_gy, reference_gy) >= limits_gy[0]
         percent = image_like(np.where(is_shown, 100 * (test_gy - reference_gy) / prescription_gy, np.nan), doses[first])
@@ -86,7 +86,7 @@ def _phase_figure(comparison: Comparison) -> Figure:
     figure = Figure(figsize=(slices.WIDTH_INCHES, 3.2), layout="constrained")
     errors, *doses = np.ravel(figure.subplots(1, 3 if comparison.treatment else 1))
     errors.set_title("MAE (HU)")
-    for pair, style in zip(comparison.judged, ("o-", "s--", "^:"), strict=True):
+    for pair, style in zip(comparison.main_pairs, ("o-", "s--", "^:"), strict=True):
         look = {"color": COLOURS[pair.test], "ms": 3.5, "lw": 1.2}
         errors.plot(pair.mae_hu, style, label=pair_title(pair.test, pair.reference), **look)
         for criterion, rates in list(pair.gamma_percent.items())[-1:]:

@@ -38,9 +38,13 @@ class Comparison:
         return self.reconstructions["prior"].field_of_view
 
     @property
-    def judged(self) -> list[Pair]:
+    def main_pairs(self) -> list[Pair]:
         """With a true CT, how the corrections differ from each other does not count."""
         return [pair for pair in self.scores.pairs if pair.reference == REFERENCE] or self.scores.pairs
+
+    @property
+    def judged(self) -> list[Pair]:
+        return [pair for pair in self.main_pairs if pair.test != "kernels"]
 
     @property
     def verdict(self) -> str:

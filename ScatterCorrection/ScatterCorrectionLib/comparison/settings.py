@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from DoseEvaluationLib.metric_settings import GammaSettings
-from DoseEvaluationLib.plan_settings import PlanSettings
+from DoseEvaluationLib.plan_settings import MOST_BEAMS, PlanSettings
 from DoseReadyLib.settings import Settings, setting
 from ScatterCorrectionLib.settings import COUCH_SHIFT, CorrectorSettings, DaySettings, VolumeSettings
 
@@ -11,6 +11,9 @@ from ScatterCorrectionLib.settings import COUCH_SHIFT, CorrectorSettings, DaySet
 @dataclass(frozen=True)
 class StudyPlanSettings(PlanSettings):
     fractions: int = setting(8, "Number of fractions.", minimum=1, maximum=100)
+    beams: int | None = setting(
+        2, "How many gantry angles to choose, if none are given.", minimum=1, maximum=MOST_BEAMS
+    )
     robust: bool = setting(True, "Optimise a proton plan for the worst of the set-up and range errors.")
     itv_override: bool = setting(
         True, "Also cover the target when it is filled with muscle, as a moving lung tumour may fill it. Protons only."

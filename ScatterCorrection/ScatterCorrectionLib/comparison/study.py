@@ -28,7 +28,7 @@ from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.volumes import SPACING_4D_MM, grid_for
 
 FURTHEST_SET_UP_MM = 30.0
-NO_MODEL = "No model was given, so scatter kernels stand in for ScatterNet."
+NO_MODEL = "No model was given, so scatter kernels stand in for ScatterNet. The verdict leaves them out."
 AVERAGE = "The planning CT is the average of the prior's phases."
 
 

@@ -17,6 +17,7 @@ from DoseEvaluationLib.planning import plan_and_dose
 from DoseEvaluationLib.plans import Plan
 from DoseEvaluationLib.recalculation import CalculatedDose, calculate, dose_grid, recalculate
 from DoseEvaluationLib.targets import covered_share, find_target, high_dose_target
+from DoseReadyLib import progress
 from DoseReadyLib.body import ct_body
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
@@ -59,7 +60,8 @@ def chosen_target(structures: StructureSet | None, name: str, plan: Plan | None,
     else:
         target = find_target(structures, name, plan.target_name if plan else "")
     if target:
-        covered_share(target.structure, ct)
+        with progress.stage("", 0.0, 0.0):
+            covered_share(target.structure, ct)
     return target
 
 
