@@ -8,6 +8,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import Provenance
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.placement import Placement
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM
 from ScatterCorrectionLib.scatter.prior import correct_with_prior
 from ScatterCorrectionLib.scatter.settings import PriorSettings
 from Testing.ScatterCorrection.ellipsoids import Ellipsoid
@@ -99,7 +100,8 @@ def test_a_patient_who_lies_feet_first_and_prone_away_from_the_origin_is_correct
 
 def test_the_end_of_a_short_prior_is_not_taken_for_the_end_of_the_patient():
     corrected = correct_with_prior(raw_scan(), [ct_of(grid=Grid((80, 60, 20), (4.0,) * 3))])
-    assert np.abs(corrected.line_integrals - true_scan().line_integrals)[:, [0, -1]].mean() < 0.06
+    errors_mm = np.abs(corrected.line_integrals - true_scan().line_integrals) / WATER_MU_PER_MM
+    assert errors_mm[:, [0, -1]].mean() < 5
     assert "extrapolated" in corrected.provenance.notes[-1]
 
 
