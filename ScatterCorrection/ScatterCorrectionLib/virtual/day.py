@@ -18,6 +18,7 @@ from ScatterCorrectionLib.virtual.volumes import PATIENT_AXES, Volume, box_mm, g
 
 MARGIN_MM = 12.0
 """Round the field of view, for the deformation to even out in before it is carried on unchanged."""
+LEAST_SEEN_MM = 24.0
 RIM_MM = 4.0
 """The edge of a field of view is blurred, and bright where it cuts the body."""
 
@@ -34,6 +35,14 @@ class Day:
     name: str
     position: str = "HFS"
     """Says on which side the couch is. In a scanner's frame that is always as for a supine patient."""
+
+    def __post_init__(self) -> None:
+        length_mm = self.seen.max(axis=(1, 2)).sum() * self.image.grid.spacing_mm[2]
+        if length_mm < LEAST_SEEN_MM:
+            raise InputError(
+                f"The {self.name} shows only {length_mm:.0f} mm of the patient's length inside its rim, and a "
+                f"registration needs {LEAST_SEEN_MM:.0f} mm. Give a longer scan."
+            )
 
 
 def grid_round(field_of_view_mm: FloatArray, spacing_mm: float) -> Grid:

@@ -65,7 +65,7 @@ def _match(day: Day, prior: Volume, rigid: FloatArray, field: Volume) -> Match:
     slices = np.pad(np.ones((prior.grid.shape[0] - 2, 1, 1), np.float32), ((1, 1), (0, 0), (0, 0)))
     extent = Volume(slices, replace(prior.grid, size=(1, 1, len(slices))))
     shared = day.seen & fields.warped(extent, grid, field, rigid).mask
-    cut_off = (moved.values > SKIN_HU) & ~day.seen & day.seen.any(axis=(1, 2))[:, None, None]
+    cut_off = (moved.values > SKIN_HU) & ~day.seen & day.seen.any(axis=(1, 2), keepdims=True)
     compared = shared & ~morphology.dilated(cut_off, TRUNCATION_MM, steps_mm(grid))
     level = levelled(day.image, moved, compared)
     whole = PATIENT_AXES.image_on(grid, np.where(compared, level.values, moved.values))

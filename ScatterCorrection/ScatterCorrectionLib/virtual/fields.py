@@ -85,7 +85,7 @@ def _cell(index: np.float32, count: int) -> tuple[np.uint32, np.uint32, np.float
     """The neighbours on either side, and the share of the second."""
     within = min(max(np.float32(index), np.float32(0)), np.float32(count - 1))
     low = np.int32(within)
-    return np.uint32(low), np.uint32(min(low + 1, count - 1)), within - np.float32(low)
+    return np.uint32(low), np.uint32(min(int(low) + 1, count - 1)), within - np.float32(low)
 
 
 @njit(cache=True, fastmath=True, nogil=True)
@@ -200,10 +200,10 @@ def _taps(low: np.uint32, high: np.uint32, t: np.float32, count: int) -> tuple[t
     half, rest = np.float32(0.5), np.float32(1) - t
     before, after = -half * t * rest * rest, -half * t * t * rest
     return (
-        (np.uint32(max(np.int64(low) - 1, 0)), before),
+        (np.uint32(max(int(low), 1) - 1), before),
         (low, rest - before - before + after),
         (high, t + before - after - after),
-        (np.uint32(min(np.int64(high) + 1, count - 1)), after),
+        (np.uint32(min(int(high) + 1, count - 1)), after),
     )
 
 

@@ -44,7 +44,7 @@ def breathing_of(phases: list[Volume], has_data: BoolArray, spacing_mm: float) -
     box = box_mm(own, solid if solid.any() else None) + np.array([[-MARGIN_MM], [MARGIN_MM]])
     grid = grid_over(box, spacing_mm, flow.GRID_MULTIPLE)
     compared = fields.warped(phases[0].with_values(has_data), grid).mask & within(grid, box_mm(own))
-    weights = Volume(np.float32(~morphology.grown(~compared, (1, 1, 1))), grid)
+    weights = Volume((~morphology.grown(~compared, (1, 1, 1))).astype(np.float32), grid)
     from_mid = from_mid_position(list(in_threads(lambda phase: fields.resampled(phase, grid), phases)), weights)
     mid = in_mid_position(phases, from_mid)
     return MidPosition.of(mid.with_values(np.maximum(mid.values, AIR_HU)), from_mid)

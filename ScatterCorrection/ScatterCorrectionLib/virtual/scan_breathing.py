@@ -108,7 +108,7 @@ def _corrected(expected: list[Volume], scan: Scan, weights: FloatArray, seen: Vo
     # Irregular breathing fills a bin unevenly, and every direction must weigh alike.
     density = ndimage.gaussian_filter1d(weights, sigma_frames, axis=0)
     shares = (weights / np.maximum(density, 0.5 * weights.mean(axis=0))).astype(np.float32)
-    projector = Projector(grid, filtered.geometry, support=seen.mask.any(axis=0))
+    projector = Projector(grid, filtered.geometry, support=seen.mask.max(axis=0))
     to_hu = seen.values * np.float32(-AIR_HU / (scan.water_mu_per_mm or WATER_MU_PER_MM))
     phases = []
     with progress.stage("", 0.5, 1.0):

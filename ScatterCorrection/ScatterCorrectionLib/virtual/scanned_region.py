@@ -2,6 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 from scipy.optimize import minimize
 
 from DoseReadyLib import images, morphology
@@ -25,11 +26,9 @@ def scanned_region(cbct: sitk.Image) -> sitk.Image:
     if outline.sum() > SECTORS:
         steps_mm = images.spacing_zyx_mm(upright)[1:]
         places_mm = np.moveaxis(np.indices(outline.shape), 0, -1) * steps_mm
-        rim_mm = places_mm[
-            outline & morphology.grown(np.pad(~outline, 1, constant_values=1)[None], (0, 1, 1))[0, 1:-1, 1:-1]
-        ]
+        rim_mm = places_mm[outline & ~ndimage.binary_erosion(outline)]
         y_mm, x_mm = np.moveaxis(places_mm - _enclosing_centre_mm(rim_mm), -1, 0)
-        radii_mm, sectors = np.hypot(y_mm, x_mm), np.int32(np.arctan2(y_mm, x_mm) % (2 * np.pi) * SECTORS / (2 * np.pi))
+        radii_mm, sectors = np.hypot(y_mm, x_mm), (np.arctan2(y_mm, x_mm) // (2 * np.pi / SECTORS)).astype(int)
         if widest_mm := _rim_radius_mm(radii_mm[outline], sectors[outline], steps_mm.max()):
             # The ends of a cone-beam volume taper.
             for plane, filled in zip(region, varies, strict=True):

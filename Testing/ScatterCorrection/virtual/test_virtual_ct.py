@@ -133,6 +133,7 @@ def test_input_that_cannot_be_registered_is_refused_with_its_cause():
         ([ct], [ct, image(hu, FAR_MM)], "do not cover the same region"),
         ([image(np.where(X > 0, np.nan, hu))], [ct], "not finite"),
         ([image(np.full(GRID.shape, NO_DATA_HU))], [ct], "is empty"),
+        ([image(np.where(np.abs(Z) < 10, hu, NO_DATA_HU))], [ct], "of the patient's length"),
         ([ct], [image(np.full(GRID.shape, -1000))], "shows no body"),
     ]:
         with pytest.raises(InputError, match=cause):
