@@ -27,7 +27,7 @@ def scatter_series(
 ) -> FloatArray:
     """[frame, v, u]: coefficients for `on_pixels`. Every phase gets the same random numbers."""
     is_closed = settings.mode != "short"
-    arc = 2 * np.pi if is_closed else max(np.ptp(angles_rad), 1e-3)
+    arc = 2 * np.pi if is_closed else max(float(np.ptp(angles_rad)), 1e-3)
     nodes = angles_rad[0] + np.linspace(0, arc, math.ceil(np.degrees(arc) / settings.scatter_step_deg - 1e-6) + 1)
     is_sparse = len(angles_rad) > len(nodes)
     angles = nodes[: len(nodes) - is_closed] if is_sparse else angles_rad

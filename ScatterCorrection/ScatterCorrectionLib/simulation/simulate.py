@@ -50,7 +50,8 @@ def simulate(
     _check_clearance(patient, float(geometry.source_detector_mm[0] - geometry.source_axis_mm[0]))
     times_s = np.arange(settings.frames) * settings.duration_s / settings.frames
     breathing_seed, *frame_seeds = np.random.SeedSequence(settings.seed).spawn(1 + settings.frames)
-    depths, breathing = np.zeros(1), None
+    depths: FloatArray = np.zeros(1)
+    breathing = None
     if len(phases) > 1:
         depths, random = depths_of(patient.levels), np.random.default_rng(breathing_seed)
         breathing = draw_breathing(depths, times_s, settings.period_s, settings.irregularity, random)
