@@ -5,20 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.phases import find_phases
 from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.signal import find_breathing
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.reconstruction.fdk import fdk, field_of_view
 from ScatterCorrectionLib.reconstruction.rooster import rooster
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
+from ScatterCorrectionLib.simulation.settings import SimulationSettings
+from ScatterCorrectionLib.simulation.simulate import simulate
 from Testing.Accuracy import _scatter_cases as cases
 from Testing.Benchmarks._peers import remembered
-from Testing.figures import markdown_table
+from Testing.figures import markdown_table, real_data
 from Testing.ScatterCorrection.breathing_phantom import DESCENT_MM, breathing_scan, errors_hu, motion_for
 
 FRAMES, PIXELS, BREATHS = 400, 88, 30
 GRID = Grid((108, 74, 72), (3.0,) * 3)
 PRIOR_DEPTH = 0.6
+LUNG = SimulationSettings(
+    frames=300, columns=64, duration_s=90, isocentre_mm=(-16, 60, -36), voxel_mm=5, photons=10_000, scatter_step_deg=30
+)
+LUNG_SCANS = {"shifted detector": {}, "short scan, 8 cm higher": {"mode": "short", "isocentre_mm": (-70, 60, 44)}}
 
 
 def measure(work):
@@ -26,18 +33,22 @@ def measure(work):
 
 
 def signals():
-    rows = []
-    for name, case in {"Generated thorax": cases.small_4d(), "Real lung 4DCT": cases.lung_4d()}.items():
-        found, true = find_breathing(case.scan()), case.breathing()
+    lung = [phase.read() for phase in find_phases(real_data("lung-4dct"))]
+    scans, rows = {"Generated thorax, shifted detector": (cases.small_4d().scan(), cases.small_4d().breathing())}, []
+    for name, changes in LUNG_SCANS.items():
+        simulated = simulate(lung, replace(LUNG, **changes))
+        scans[f"Real lung 4DCT, {name}"] = simulated.scan, simulated.breathing
+    for name, (scan, true) in scans.items():
+        found = find_breathing(scan)
         errors = 100 * ((found.phase - true.phase + 0.5) % 1 - 0.5)
         breaths = f"{found.cycles():.1f} of {np.ptp(np.unwrap(true.phase, period=1)):.1f}"
         correlation = np.corrcoef(found.depth, true.depth)[0, 1]
         rows.append([name, breaths, f"{errors.mean():+.1f} ± {errors.std():.1f}", f"{correlation:.3f}"])
-    still = [case().scan() for case in (cases.small_3d, cases.small_varian, cases.lung_3d)]
+    still = [case().scan() for case in (cases.small_3d, cases.small_varian)] + [simulate(lung[:1], LUNG).scan]
     still += [replace(scan, times_s=times_s) for scan in still for times_s in (None, 3 * scan.times_s)]
     return (
-        "The signal found in simulated raw scans with a shifted detector, scatter, noise and irregular breaths.\n\n"
-        + markdown_table(["Patient", "Breaths found", "Phase error (% of a cycle)", "Correlation of depth"], rows)
+        "The signal found in simulated raw scans with scatter, noise and irregular breaths.\n\n"
+        + markdown_table(["Scan", "Breaths found", "Phase error (% of a cycle)", "Correlation of depth"], rows)
         + f"\n\nOf {len(still)} trials without breathing (three scans, each with its own times, none, and times three "
         f"times as long), {sum(map(_is_refused, still))} were refused."
     )

@@ -18,6 +18,7 @@ BLUR_MM = 5.0
 BASELINE_CYCLES = 0.6
 PATTERN_CYCLES = 1.0
 PATTERN_ROUNDS = 3
+STRETCH_CYCLES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,22 @@ class Shroud:
             )
             descent = _ratio((pattern * moving).sum(axis=1), (pattern**2).sum(axis=1))
         return descent
+
+    def course(self, period: float) -> FloatArray:
+        """As `descent_mm`, on no scale, but true even in views that hide the diaphragm, where a shift can mislead.
+
+        It is the first principal component of each few breaths, signed to go on from the stretch before.
+        """
+        masses = np.cumsum(self.slopes, axis=1)
+        masses -= masses.mean(axis=1, keepdims=True)  # The tube's flicker changes all rows alike.
+        moving = masses - _over_time(masses, BASELINE_CYCLES * period)
+        frames, course = np.arange(len(moving)), np.zeros(len(moving))
+        for middle in np.arange(0, len(moving) + period / 2, period / 2):
+            near = np.abs(frames - middle) < STRETCH_CYCLES * period / 2
+            window = np.cos(np.pi * (frames[near] - middle) / (STRETCH_CYCLES * period))
+            part = np.linalg.svd(moving[near] * window[:, None], full_matrices=False)[0][:, 0] * window
+            course[near] += part if part @ course[near] >= 0 else -part
+        return course if course @ self.descent_mm(period) >= 0 else -course
 
 
 def _over_time(values: FloatArray, sigma: float) -> FloatArray:

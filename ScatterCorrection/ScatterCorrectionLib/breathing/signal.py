@@ -51,12 +51,13 @@ def _seen_in(shroud: Shroud, scan: Scan) -> Breathing:
     period = float(np.sqrt(shortest * longest))
     for _ in range(2):
         period = period_of(shroud.descent_mm(period), shortest, longest)
-    # Inhalation moves the anatomy towards the feet, which the rows count away from if the head is at the gantry.
-    depth_mm = shroud.descent_mm(period) * scan.placement.scanner_to_patient()[2, 2]
+    travel_mm = np.subtract(*np.percentile(shroud.descent_mm(period), [85, 15]))
     cycle_deg = period * np.degrees(np.abs(np.diff(np.unwrap(scan.geometry.angles_rad))).mean())
-    if np.subtract(*np.percentile(depth_mm, [85, 15])) < max(LEAST_MOTION_MM, ROTATION_MM_PER_DEG * cycle_deg):
+    if travel_mm < max(LEAST_MOTION_MM, ROTATION_MM_PER_DEG * cycle_deg):
         raise InputError(f"The projections show no breathing, or too little to tell from the rotation. {_WAY_OUT}")
-    found = _from_depth(depth_mm, scan, "The projections show", _WAY_OUT)
+    # Inhalation moves the anatomy towards the feet, which the rows count away from if the head is at the gantry.
+    depth = shroud.course(period) * scan.placement.scanner_to_patient()[2, 2]
+    found = _from_depth(depth, scan, "The projections show", _WAY_OUT)
     return replace(found, depth=levelled(found.depth, found.phase))
 
 
