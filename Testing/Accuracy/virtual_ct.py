@@ -38,7 +38,7 @@ def measure(work):
             "Simulated: a generated patient's planning CT is registered to the same patient in another pose, cupped "
             "by 30% and with 30 HU of noise. Errors are distances from the true deformation within the body, in mm, "
             "as mean and 95th percentile. SimpleITK's diffeomorphic demons start from our rigid match, with matched "
-            "histograms.",
+            "histograms, and were not tuned.",
             markdown_table(["Site", "Rigid", "DoseReady", "Diffeomorphic demons"], warps),
             "Simulated raw scans, with scatter, and priors that differ. MAE is in the body within the field of view, "
             "over the phases. The motion's error is that of the tumour's displacement from its mean place, in the "
