@@ -31,8 +31,8 @@ def open_scan(path: Path, settings: ReadSettings, plan: Plan | None = None) -> S
     is_placed = (any(scan.isocentre_mm) or is_known_frame(own)) and not frames_differ(own, planned)
     if not (is_placed or settings.isocentre_mm):
         scan = replace(scan, isocentre_mm=_isocentre_mm(plan)).noted(ON_THE_PLANS_ISOCENTRE)
-    known = {"frame_of_reference_uid": planned.frame_of_reference_uid, "identity": planned.identity or own.identity}
-    return replace(scan, provenance=replace(scan.provenance, **known))
+    frame_uid, identity = planned.frame_of_reference_uid, planned.identity or own.identity
+    return replace(scan, provenance=replace(scan.provenance, frame_of_reference_uid=frame_uid, identity=identity))
 
 
 def open_cone_beam(path: Path, settings: ReadSettings, plan: Plan | None = None) -> Scan | list[sitk.Image]:

@@ -34,7 +34,7 @@ def grid_for(scan: Scan, settings: VolumeSettings, phases: int, usual_mm: float 
     coverage_of(scan.geometry)  # Refuses too short an arc before any work.
     usual_mm = usual_mm or (SPACING_3D_MM if phases == 1 else SPACING_4D_MM)
     pixel_mm = max(scan.geometry.pixel_mm) / scan.geometry.magnification()
-    wanted_mm = np.broadcast_to(settings.spacing_mm or max(usual_mm, round(2 * pixel_mm) / 2), 3)
+    wanted_mm = np.broadcast_to(settings.spacing_mm or (max(usual_mm, round(2 * pixel_mm) / 2),), 3)
     spacing_mm = tuple(scan.placement.along_scanner_axes(wanted_mm).tolist())
     if settings.size:
         grid = Grid(tuple(round(n) for n in scan.placement.along_scanner_axes(settings.size)), spacing_mm)

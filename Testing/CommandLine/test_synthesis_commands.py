@@ -72,6 +72,9 @@ def test_the_demo_ends_in_a_report(doseready, tmp_path):
     assert "simulated" in Path(result["report"]).read_text(encoding="utf-8")
     assert result["images"]["mae_hu"] < 45
     assert (tmp_path / "pelvis.doseready").is_file()
+    by_prior = next(pair for pair in result["lung"]["pairs"] if pair["test"] == "prior")
+    assert by_prior["reference"] == "reference" and by_prior["mae_hu"]["max"] < 50
+    assert "Phase by phase" in Path(result["lung"]["report"]).read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("command", COMMANDS)

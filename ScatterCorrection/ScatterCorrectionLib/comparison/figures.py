@@ -84,7 +84,7 @@ def _dose_figure(comparison: Comparison) -> Figure:
 
 def _phase_figure(comparison: Comparison) -> Figure:
     figure = Figure(figsize=(slices.WIDTH_INCHES, 3.2), layout="constrained")
-    errors, *doses = np.ravel(figure.subplots(1, 3 if comparison.treatment else 1))
+    errors, *doses = figure.subplots(1, 3 if comparison.treatment else 1, squeeze=False)[0]
     errors.set_title("MAE (HU)")
     for pair, style in zip(comparison.main_pairs, ("o-", "s--", "^:"), strict=True):
         look = {"color": COLOURS[pair.test], "ms": 3.5, "lw": 1.2}
