@@ -8,7 +8,7 @@ from Testing.Accuracy._scatter_cases import FOLDER, training_cohort
 MODEL_PATH = FOLDER / "scatternet.doseready"
 SETTINGS = ScatterTrainingSettings.from_values(
     {
-        "steps": 1400,
+        "steps": 1200,
         "validation_share": 0.16,
         "virtual_spacing_mm": 3.0,
         "registration_spacing_mm": 4.5,

@@ -8,7 +8,7 @@ from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
 from ScatterCorrectionLib.scatter.model import ScatterModel
 from ScatterCorrectionLib.scatter.network import correct_with_model
 from ScatterCorrectionLib.scatter.prior import correct_with_prior
-from ScatterCorrectionLib.scatter.protocols import Protocol
+from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 from ScatterCorrectionLib.scatter.settings import ModelSettings, PriorSettings
 from ScatterCorrectionLib.scatter.unet import ScatterNet
 from Testing.Accuracy._scatter_cases import lung_4d
@@ -48,4 +48,4 @@ def measure(work):
 
 def _untrained(form, scan):
     weights = weights_of(ScatterNet(FORMS[form].inputs, FORMS[form].outputs))
-    return ScatterModel(form, weights, (Protocol.of(scan),), 0, 0, True, 0.0, 0, {})
+    return ScatterModel(form, weights, (ScanProtocol.of(scan),), 0, 0, True, 0.0, 0, {})

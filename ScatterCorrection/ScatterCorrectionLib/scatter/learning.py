@@ -102,7 +102,7 @@ def mixed_batch(patients: Sequence[Examples], count: int, alpha: float, random: 
     """Each example is a blend of two frames, drawn apart and each mirrored at random (mixup: Zhang et al., 2018)."""
 
     def drawn() -> list[NDArray[np.float32]]:
-        patient = patients[random.integers(len(patients))]
+        patient = patients[int(random.integers(len(patients)))]
         frame, (down, across) = random.integers(len(patient.inputs)), random.choice([1, -1], 2)
         return [values[frame, :, ::down, ::across].astype(np.float32) for values in vars(patient).values()]
 

@@ -13,7 +13,7 @@ from DoseReadyLib import __version__
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import new_output
 from ScatterCorrectionLib.scatter.forms import FORMS
-from ScatterCorrectionLib.scatter.protocols import Protocol
+from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 
 FORMAT_VERSION = 1
 HEADER_KEY = "doseready_scatter"
@@ -23,7 +23,7 @@ HEADER_KEY = "doseready_scatter"
 class ScatterModel:
     form: str
     weights: dict[str, NDArray[Any]]
-    protocols: tuple[Protocol, ...]
+    protocols: tuple[ScanProtocol, ...]
     """Of the scans that it learned from."""
     training_patients: int
     validation_patients: int
@@ -78,7 +78,7 @@ def _model(header: dict[str, Any], weights: dict[str, NDArray[Any]]) -> ScatterM
     return ScatterModel(
         str(header["form"]),
         weights,
-        tuple(Protocol.from_values(values) for values in header["protocols"]),
+        tuple(ScanProtocol.from_values(values) for values in header["protocols"]),
         int(header["training_patients"]),
         int(header["validation_patients"]),
         bool(header["simulated"]),

@@ -12,7 +12,7 @@ from DoseReadyLib.threads import one_blas_thread
 from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.scatter.forms import FORMS
 from ScatterCorrectionLib.scatter.model import ScatterModel
-from ScatterCorrectionLib.scatter.protocols import Protocol
+from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 from ScatterCorrectionLib.scatter.removal import require_uncorrected, scan_name
 from ScatterCorrectionLib.scatter.settings import ModelSettings
 from ScatterCorrectionLib.scatter.tissue_level import tissue_notes
@@ -42,7 +42,7 @@ def outputs_of(network: ScatterNet, inputs: FloatArray) -> FloatArray:
 
 
 def _unlike_notes(scan: Scan, model: ScatterModel, settings: ModelSettings) -> list[str]:
-    differences = "; ".join(Protocol.of(scan).differences_from(model.protocols))
+    differences = "; ".join(ScanProtocol.of(scan).differences_from(model.protocols))
     if differences and not settings.allow_unlike_scan:
         raise InputError(
             f"The {scan_name(scan)} is unlike those that the model was trained on: {differences}. Train a model on "

@@ -21,7 +21,7 @@ from ScatterCorrectionLib.scanners.reading import read_scan
 from ScatterCorrectionLib.scatter.coarse import evenly_chosen, resized
 from ScatterCorrectionLib.scatter.forms import FORMS, Examples
 from ScatterCorrectionLib.scatter.prior import prior_correction
-from ScatterCorrectionLib.scatter.protocols import Protocol
+from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 from ScatterCorrectionLib.scatter.removal import require_uncorrected
 from ScatterCorrectionLib.scatter.settings import ScatterTrainingSettings
 from ScatterCorrectionLib.scatter.unet import SIDE_MULTIPLE
@@ -35,7 +35,7 @@ PHASE_SUFFIX = re.compile(r"_phase\d+", re.IGNORECASE)
 @dataclass(frozen=True, eq=False)
 class Pairs:
     examples: Examples
-    protocol: Protocol
+    protocol: ScanProtocol
     is_simulated: bool
 
 
@@ -86,7 +86,7 @@ def pairs_of(patient: Patient, settings: ScatterTrainingSettings) -> Pairs:
     examples = replace(examples, leverages=examples.leverages * is_taught[:, None])
     cut = int(rows * (1 - share) // SIDE_MULTIPLE) * SIDE_MULTIPLE // 2 if form.is_cropped else 0
     kept = Examples(*(values[:, :, cut : rows - cut].astype(np.float16, "C") for values in vars(examples).values()))
-    return Pairs(kept, Protocol.of(scan), SIMULATED_SCAN in scan.provenance.notes)
+    return Pairs(kept, ScanProtocol.of(scan), SIMULATED_SCAN in scan.provenance.notes)
 
 
 def save_pairs(pairs: Pairs, path: Path) -> None:
@@ -100,6 +100,6 @@ def load_pairs(path: Path) -> Pairs:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads(file.metadata()["pairs"])
             examples = Examples(**{name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118 - not a dict
-        return Pairs(examples, Protocol.from_values(header["protocol"]), bool(header["is_simulated"]))
+        return Pairs(examples, ScanProtocol.from_values(header["protocol"]), bool(header["is_simulated"]))
     except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
         raise InputError(f'Checkpoint "{path}" is damaged. Delete it to make those pairs afresh.') from error

@@ -55,7 +55,7 @@ def prior_correction(
     with progress.stage("Projecting the virtual CT", 0.0, 0.35):
         detail = CoarseScan.of(scan, detail_shape(scan.geometry) if is_robust else _median_shape(scan, settings))
         prior = project_prior(virtual_phases, weights, scan.placement, detail.geometry)
-    covered = prior.covered_rows(scan.geometry).all(axis=(0, 2))
+    covered = prior.covered_rows(scan.geometry).min(axis=(0, 2)) > 0
     notes = _coverage_notes(scan, covered)
     with progress.stage("Estimating scatter", 0.35, 0.85):
         start, knows_air = Fit.of(detail, Hardening.of(scan), prior), scan.air is not None

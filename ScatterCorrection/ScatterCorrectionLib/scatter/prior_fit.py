@@ -3,11 +3,13 @@
 The signal less the prior's primary is the scatter, plus whatever has changed in the patient. Three things keep such
 changes out of the estimate. What is smoothed is the ratio to the kernels' scatter, which is far smoother than the
 scatter itself. Rays that disagree with their surroundings lose their weight. And the changes that the corrected scan
-then shows are given to the prior, so that those rays agree in the next round.
+then shows, and what it shows of the couch, are given to the prior,
+so that those rays agree in the next round.
 """
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -74,7 +76,9 @@ class Fit:
 
     def thinned(self, most_frames: int) -> "Fit":
         frames = evenly_chosen(len(self.prior), most_frames)
-        arrays = {name: value[frames] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {
+            name: value[frames] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
         return replace(self, scan=self.scan.thinned(most_frames), **arrays)
 
     def primary(self) -> FloatArray:
@@ -162,7 +166,9 @@ def _with_fitted_beam(fit: Fit, sigma_mm: float, knows_air: bool, knows_beam: bo
             fit,
             narrowness=float(np.clip(fit.narrowness + narrowness, *NARROWNESSES)),
             hardening=replace(before, scale=before.scale * math.exp(scale), degree=max(before.degree + degree, 0.0)),
-            scan=replace(fit.scan, air=fit.scan.air * np.exp(np.float32(air) @ profiles)) if air else fit.scan,
+            scan=replace(fit.scan, air=fit.scan.air * np.exp(np.array(air, np.float32) @ profiles))
+            if air
+            else fit.scan,
         )
 
     few = fit.thinned(BEAM_FRAMES)

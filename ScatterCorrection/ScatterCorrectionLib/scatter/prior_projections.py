@@ -68,7 +68,8 @@ def project_prior(
 
     for index, phase in enumerate(progress.each(phases)):
         mu, (low_mm, high_mm) = _lengthened(phase, placement, grid)
-        mean, length_mm = mean + mu / len(phases), (max(length_mm[0], low_mm), min(length_mm[1], high_mm))
+        mean += mu / len(phases)
+        length_mm = max(length_mm[0], low_mm), min(length_mm[1], high_mm)
         if weights is not None:
             add(mu, weights[:, index].astype(np.float32))
     if weights is None:

@@ -23,7 +23,7 @@ MEASURES = {
 
 
 @dataclass(frozen=True)
-class Protocol:
+class ScanProtocol:
     scanner: str
     kvp: float
     """0 if unknown."""
@@ -36,29 +36,31 @@ class Protocol:
     bow_tie: float
 
     @classmethod
-    def of(cls, scan: Scan) -> "Protocol":
+    def of(cls, scan: Scan) -> "ScanProtocol":
         geometry = scan.geometry
-        lengths_mm = (
-            np.median(geometry.source_axis_mm),
-            np.median(geometry.source_detector_mm),
-            *np.multiply(geometry.shape[::-1], geometry.pixel_mm),
-            abs(np.median(geometry.centres_mm[:, 0])),
-        )
-        bow_tie = round(float(np.percentile(bow_tie_line_integrals(scan), 95)), 1)
-        return cls(scan.scanner, float(scan.kvp or 0), *(float(round(mm)) for mm in lengths_mm), bow_tie)
+        measures = {
+            "kvp": scan.kvp or 0,
+            "source_axis_mm": round(np.median(geometry.source_axis_mm)),
+            "source_detector_mm": round(np.median(geometry.source_detector_mm)),
+            "width_mm": round(geometry.shape[1] * geometry.pixel_mm[0]),
+            "length_mm": round(geometry.shape[0] * geometry.pixel_mm[1]),
+            "shift_mm": round(abs(np.median(geometry.centres_mm[:, 0]))),
+            "bow_tie": round(float(np.percentile(bow_tie_line_integrals(scan), 95)), 1),
+        }
+        return cls.from_values({"scanner": scan.scanner} | measures)
 
     @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> "Protocol":
+    def from_values(cls, values: Mapping[str, Any]) -> "ScanProtocol":
         numbers = {name: float(values[name]) for name in MEASURES}
         if not all(map(math.isfinite, numbers.values())):
             raise ValueError("not a number")
         return cls(str(values["scanner"]), **numbers)
 
-    def differences_from(self, known: Sequence["Protocol"]) -> list[str]:
+    def differences_from(self, known: Sequence["ScanProtocol"]) -> list[str]:
         """From the most alike of them, as clauses."""
         return min((self._differences(other) for other in known), key=len)
 
-    def _differences(self, other: "Protocol") -> list[str]:
+    def _differences(self, other: "ScanProtocol") -> list[str]:
         found = []
         if self.scanner and other.scanner and self.scanner != other.scanner:
             found.append(f"the make is {self.scanner.title()}, not {other.scanner.title()}")

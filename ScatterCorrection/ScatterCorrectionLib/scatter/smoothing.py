@@ -17,11 +17,16 @@ FALLBACKS = ((3.0, 1e-2), (30.0, 1e-5))
 class Smoother:
     def __init__(self, geometry: Geometry, sigma_mm: float) -> None:
         self._shape = geometry.shape
-        apart = np.angle(np.exp(1j * geometry.angles_rad.astype(np.float32)[:, None] - 1j * geometry.angles_rad))
-        self._angles = np.exp(-0.5 * np.minimum((np.degrees(apart) / ANGLE_SIGMA_DEG) ** 2, 60)).astype(np.float32)
-        node_mm = np.multiply(geometry.shape, geometry.pixel_mm[::-1]) / NODES
+        # Frames are gathered at fixed angles and handed back, so the work grows only as their number.
+        apart_deg = (np.degrees(geometry.angles_rad)[:, None] - np.arange(0, 360, ANGLE_SIGMA_DEG) + 180) % 360 - 180
+        self._angles = np.exp(-np.minimum((apart_deg / ANGLE_SIGMA_DEG) ** 2, 20)).astype(np.float32)
+        row_mm, column_mm = np.multiply(geometry.shape, geometry.pixel_mm[::-1]) / NODES
         self._gaussians = [
-            (share, *(gaussian_matrix(NODES, wider * sigma_mm / step_mm) for step_mm in node_mm))
+            (
+                share,
+                gaussian_matrix(NODES, wider * sigma_mm / row_mm),
+                gaussian_matrix(NODES, wider * sigma_mm / column_mm),
+            )
             for wider, share in ((1.0, 1.0), *FALLBACKS)
         ]
 
@@ -29,5 +34,6 @@ class Smoother:
         return resized(self._sums(values * weights) / self._sums(weights), self._shape)
 
     def _sums(self, frames: FloatArray) -> FloatArray:
-        nodes = np.tensordot(self._angles, resized(frames, (NODES, NODES)), 1)
-        return np.add.reduce([share * (rows @ nodes @ columns) for share, rows, columns in self._gaussians])
+        nodes = np.tensordot(self._angles.T, resized(frames, (NODES, NODES)), 1)
+        smoothed = np.add.reduce([share * (rows @ nodes @ columns) for share, rows, columns in self._gaussians])
+        return np.tensordot(self._angles, smoothed, 1)

@@ -7,17 +7,20 @@ import safetensors.numpy
 import SimpleITK as sitk
 import torch
 
+from DoseReadyLib.cohort_files import list_patients
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.networks.weights import weights_of
 from DoseReadyLib.outputs import remove_scratch
+from DoseReadyLib.phases import find_phases
 from ScatterCorrectionLib.geometry import Geometry
 from ScatterCorrectionLib.scanners.rtk import write_scan
 from ScatterCorrectionLib.scatter import learning, training
 from ScatterCorrectionLib.scatter.forms import FORMS, Examples
 from ScatterCorrectionLib.scatter.model import HEADER_KEY, ScatterModel, load_model, save_model
 from ScatterCorrectionLib.scatter.network import correct_with_model
+from ScatterCorrectionLib.scatter.pairs import ROLES, Patient, pairs_of
 from ScatterCorrectionLib.scatter.prior import prior_correction
-from ScatterCorrectionLib.scatter.protocols import Protocol
+from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 from ScatterCorrectionLib.scatter.settings import ModelSettings, PriorSettings, ScatterTrainingSettings
 from ScatterCorrectionLib.scatter.unet import ScatterNet
 from Testing.ScatterCorrection.scatter.bodies import BODY, LUNG, ct_of, mae_hu, raw_scan
@@ -30,7 +33,7 @@ def settings_of(**values):
 
 def untrained(form="small"):
     weights = weights_of(ScatterNet(FORMS[form].inputs, FORMS[form].outputs))
-    return ScatterModel(form, weights, (Protocol.of(raw_scan()),), 3, 1, True, 0.001, 10, {})
+    return ScatterModel(form, weights, (ScanProtocol.of(raw_scan()),), 3, 1, True, 0.001, 10, {})
 
 
 def constant_examples(value, target):
@@ -79,6 +82,22 @@ def test_the_full_form_takes_one_raw_frame_of_any_size_through_8_to_256_channels
     assert [encoder.inner.out_channels for encoder in network.encoders] == [8, 16, 32, 64, 128, 256]
     assert network(torch.ones(1, 1, 32, 96)).shape == (1, 1, 32, 96)
     assert network(torch.ones(1, 1, 128, 32)).shape == (1, 1, 128, 32)
+
+
+def test_the_full_form_learns_from_the_128_central_rows_of_512(cohort):
+    settings = settings_of(network_form="full", frames_per_scan=2, steps=1)
+    examples = pairs_of(Patient("", cohort / "Jones" / "scan", cohort / "Jones" / "ct.mha"), settings).examples
+    assert examples.inputs.shape == (2, 1, 128, 512)
+    untaught = np.mean(np.square(examples.targets.astype(float)))
+    assert learning.learn([examples], [examples], "", settings).validation_loss < untaught
+
+
+def test_numbered_files_in_a_patients_folder_are_one_4d_ct(tmp_path):
+    (tmp_path / "a" / "img_1.3.46").mkdir(parents=True)
+    for number in range(2):
+        (tmp_path / "a" / f"ct_phase{number:02}.mha").touch()
+    patient = Patient.of(list_patients(tmp_path, ROLES, ())[0])
+    assert (patient.scan.name, len(find_phases(patient.ct))) == ("img_1.3.46", 2)
 
 
 def test_a_scanner_that_has_gained_a_grid_shows_in_the_soft_tissue_and_is_noted():
