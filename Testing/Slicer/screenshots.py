@@ -1,5 +1,6 @@
 """Redraws the pictures of Slicer in docs: `.venv/bin/python -m Testing.Slicer.screenshots`. Needs EGL or a display."""
 
+import contextlib
 import tempfile
 from pathlib import Path
 
@@ -62,13 +63,13 @@ def draw_scatter_correction(folder):
 
     slicer.mrmlScene.Clear()
     panel = slicer.util.getModuleWidget("ScatterCorrection").panel
-    case = panel.logic.generateLungCase(Path(folder, "scan"))
-    fields = panel.forms["reconstruct"].fields
-    fields["scan"].widget.setCurrentPath(case.summary["scan"])
-    fields["phases"].widget.text, fields["spacing_mm"].widget.text = "4", "4"
-    apply(panel, "reconstruct", prior=case.nodes["prior"])
-    fields["scan"].widget.setCurrentPath(".")  # The temporary folder's name is of no interest.
-    draw_panel("ScatterCorrection", "panel-scatter-correction.png")
+    with contextlib.chdir(folder):
+        case, fields = panel.logic.generateLungCase("lung-scan", voxel_mm=8), panel.forms["reconstruct"].fields
+        fields["scan"].widget.setCurrentPath("lung-scan")
+        fields["phases"].widget.text = "4"
+        fields["virtual_spacing_mm"].widget.value = fields["registration_spacing_mm"].widget.value = 6
+        apply(panel, "reconstruct", prior=case.nodes["prior"])
+        draw_panel("ScatterCorrection", "panel-scatter-correction.png")
 
 
 def main(folder):

@@ -8,6 +8,7 @@ from DoseEvaluationLib.scene.form_parts import file_field, one_of, plan_fields, 
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene.panel.fields import SEQUENCE, VOLUME, Field, NodeField, PathField
 from DoseReadyLib.scene.panel.form import Arguments, Form
+from DoseReadyLib.scene.panel.setting_fields import SettingField
 from ScatterCorrectionLib.comparison.settings import ComparisonSettings
 from ScatterCorrectionLib.scatter.settings import ScatterTrainingSettings
 from ScatterCorrectionLib.settings import (
@@ -27,7 +28,9 @@ def forms() -> list[Form]:
 
 
 def _reconstruct() -> Form:
-    inputs = [_scan(), _prior(), _model(), *_placing_plan(), *_scan_files()]
+    phases = SettingField(form_parts.description_in(DaySettings, "phases"))
+    phases.widget.placeholderText = "empty for 3D; usually 10 in 4D"
+    inputs = [_scan(), _prior(), _model(), phases, *_placing_plan(), *_scan_files()]
     purpose = "Choose the scanner's export folder and click Apply. A prior or a model gives the best HU."
     return Form("reconstruct", "Reconstruct a CT", purpose, inputs, [ReconstructionSettings], _scan_arguments)
 
