@@ -12,22 +12,23 @@ LEG_STEPS = {"unet": 7000, "tissue-unet": 300, "cyclegan": 800}
 GENERATED_STEPS = {"unet": 400, "tissue-unet": 60, "cyclegan": 150}
 WITH_DOSE = ("water", "bulk", "forest", "unet")
 SITES = {"head": ("fat,water,ute1,ute2", "3,3,6"), "thorax": ("fat,water,ute1,ute2", "5,5,10")}
-PATIENTS, FOLDS = 4, 2
+PATIENTS, FOLDS, FOREST_SAMPLES = 4, 2, 50_000
 
 
 def measure(work):
     legs, generated = on_legs(work), {site: on_generated(work, site) for site in SITES}
     mae, dice = (legs["methods"]["unet"]["spread"][key] for key in ("mae_hu", "bone_dice"))
     flagged = [name for name, one in legs["patients"].items() if one["flags"]]
+    voxels = ", ".join(f"{mm.replace(',', ' × ')} mm in the {site}" for site, (_, mm) in SITES.items())
     return f"""
 Real patients: 13 legs with T1 MR and CT from Vallières, Freeman, Skamene and El Naqa (2015), The Cancer Imaging
 Archive, doi:10.7937/K9/TCIA.2015.7GO2GSKS, as prepared by the Image Biomarker Standardisation Initiative (CC BY 3.0).
 The figures are from [`validate`](validation.md): means over the patients, each left out of training, against one
-aligned CT. Networks use four folds, so they learn from 9 or 10 patients where the others have 12. They train for far
+aligned CT. Networks use four folds, so they learn from 9 or 10 patients where the others have 12. They train for
 less than the default time ({_steps(LEG_STEPS)}),
-and `tissue-unet` and `cyclegan` are still improving when they stop. "Before" is against the CT as published. Flagged
-pairs ({", ".join(flagged) or "none"}) stay in the means. Settings were chosen with these patients in view, four of them
-above all, so new patients may score a little worse. These MRs are already free of shading, and no whole pelvis or head
+and are still improving when they stop. "Before" is against the CT as published. Flagged
+pairs ({", ".join(flagged) or "none"}) stay in the means. Settings were chosen with these patients in view,
+so new patients may score a little worse. These MRs are already free of shading, and no whole pelvis or head
 was available, so the figures cannot be set beside SynthRAD's. `threshold` needs Dixon or UTE.
 
 {_leg_table(legs["methods"])}
@@ -41,8 +42,10 @@ worst in brackets. The limits are 1% for protons, 0.5% for photons and 1 mm for 
 {_dose_table(legs["methods"])}
 
 **Simulated** patients: {PATIENTS} [generated](generated-patients.md) heads and {PATIENTS} thoraxes with Dixon fat
-and water and dual UTE, in {FOLDS} folds, against the true CT.
-Networks train for {_steps(GENERATED_STEPS)}. Generated MR has no
+and water and dual UTE, in {FOLDS} folds, against the true CT. To keep the run short, the voxels are coarse
+({voxels}), which is hard on thin bone and on `threshold` above all, the forest learns
+from {FOREST_SAMPLES:,} voxels, and networks train briefly
+({_steps(GENERATED_STEPS)}). Generated MR has no
 distortion and no fat-water swaps, so these figures say nothing about real patients.
 
 {_generated_table(generated)}
@@ -66,7 +69,17 @@ def on_generated(work, site):
         options = ["--contrasts", contrasts, "--spacing-mm", spacing_mm, "--patients", PATIENTS, "--aligned"]
         options += ["--seed", 100]  # The methods were tuned on the first few seeds.
         _doseready("generate", "--site", site, *options, "--out", cohort)
-    shared = ["--folds", FOLDS, "--dose", "none", "--no-deformable", "--start", "coordinates"]
+    shared = [
+        "--folds",
+        FOLDS,
+        "--dose",
+        "none",
+        "--no-deformable",
+        "--start",
+        "coordinates",
+        "--samples",
+        FOREST_SAMPLES,
+    ]
     runs = [(CLASSICAL, shared), *(([m], [*shared, "--steps", steps]) for m, steps in GENERATED_STEPS.items())]
     return _validated(cohort, work / site, runs)
 

@@ -24,8 +24,10 @@ from SyntheticCTLib.patches import predicted_region
 from SyntheticCTLib.preparation import PreparedMr
 from SyntheticCTLib.settings import TrainingSettings
 
-SLICES, PATCH_VOXELS = (-2, -1, 0, 1, 2), 48
+SLICES, PATCH_VOXELS = (-2, -1, 0, 1, 2), 64
 NORM = 1.5
+PATCHES_PER_CYCLE = 6
+"""Only one in so many goes round the cycle and to the discriminators, which cost most and teach least."""
 GRADIENT_WEIGHT, CYCLE_WEIGHT, ADVERSARY_WEIGHT = 0.5, 0.1, 0.001
 MR_PER_UNIT = 5.0
 """Brings an MR's errors to about the size of a CT's."""
@@ -67,7 +69,9 @@ def fit(pairs: Sequence[TrainingPair], settings: TrainingSettings) -> Fitted:
             mr, depth = inputs[:, :-1], inputs[:, -1:]
             with fast_precision(device):
                 made_ct = _ct(to_ct, mr, depth)
-                real_and_made, loss = [(ct, made_ct)], torch.zeros((), device=device)
+                loss = _distance(ct, made_ct, known)
+                mr, depth, ct, made_ct, known = (one[::PATCHES_PER_CYCLE] for one in (mr, depth, ct, made_ct, known))
+                real_and_made = [(ct, made_ct)]
                 if adversary == "cycle":
                     # One pass for both inputs, so that normalisation sees the same mixture in every step.
                     made_mr, cycled_mr = to_mr(
@@ -76,8 +80,7 @@ def fit(pairs: Sequence[TrainingPair], settings: TrainingSettings) -> Fitted:
                     cycled_ct = _ct(to_ct, made_mr * MR_PER_UNIT, depth)
                     real_and_made.append((mr / MR_PER_UNIT, made_mr))
                     cycles = _distance(ct, cycled_ct, known) + _distance(mr / MR_PER_UNIT, cycled_mr, known)
-                    loss = CYCLE_WEIGHT * cycles
-                loss = loss + sum(_distance(real, made, known) for real, made in real_and_made)
+                    loss = loss + CYCLE_WEIGHT * cycles + _distance(mr / MR_PER_UNIT, made_mr, known)
                 judge_losses = []
                 for judge, (real, made) in zip(judges, real_and_made, strict=False):
                     loss = loss + ADVERSARY_WEIGHT * (judge(made * known).float() - 1).square().mean()
