@@ -37,7 +37,10 @@ def partial_densities(material: str) -> dict[int, float]:
 
 @functools.cache
 def mu_per_mm(material: str, process: str = "total") -> FloatArray:
-    """At each energy. The process is "total", "compton", "rayleigh", or the "absorption" of energy."""
+    """At each energy. The process is "total", "compton", "rayleigh", or the "absorption" of energy.
+
+    xraylib's absorption is too low for light elements at low energies; it is meant for the scintillator.
+    """
     cm2_per_g, densities = _CROSS_SECTIONS[process], partial_densities(material).items()
     mu = np.array([sum(cm2_per_g(z, energy) * density for z, density in densities) / 10 for energy in ENERGIES_KEV])
     mu.flags.writeable = False

@@ -5,9 +5,16 @@ from scipy.optimize import brentq
 from ScatterCorrectionLib.attenuation import ENERGIES_KEV, WATER, bone_over_water, mu_per_mm
 from ScatterCorrectionLib.spectrum import detector_response_kev, tube_spectrum
 
+AIR = "Air, Dry (near sea level)"
+
 
 def half_value_layer_mm(photons):
-    kerma = photons * ENERGIES_KEV * mu_per_mm("Air, Dry (near sea level)", "absorption")
+    # Air's absorption is summed here, since xraylib's own is a third too low at 20 keV.
+    cosines = np.linspace(-1, 1, 201)
+    kept = 1 / (1 + np.outer(ENERGIES_KEV / 511, 1 - cosines))
+    left_behind = np.average(1 - kept, axis=1, weights=kept**2 * (kept + 1 / kept - 1 + cosines**2))
+    absorbed = mu_per_mm(AIR) - mu_per_mm(AIR, "rayleigh") - mu_per_mm(AIR, "compton") * (1 - left_behind)
+    kerma = photons * ENERGIES_KEV * absorbed
     return brentq(lambda mm: kerma @ np.exp(-mm * mu_per_mm("Al")) / kerma.sum() - 0.5, 0, 30)
 
 
