@@ -32,7 +32,7 @@ def ct_body(ct: sitk.Image) -> sitk.Image:
     hu, spacing = hu_of(turned), spacing_zyx_mm(turned)
     solid = hu > SKIN_HU
     if solid.any():
-        solid &= ~couch_region(solid, spacing, provenance_of(ct).patient_position)
+        solid &= ~couch_region(solid, ~no_data(turned), spacing, provenance_of(ct).patient_position)
     air_hu = min(float(hu.min()), DENSEST_AIR_HU)
     solid |= _lung_slabs((hu > air_hu + SLAB_ABOVE_AIR_HU) & (hu <= SKIN_HU), solid, spacing)
     core = _thick_parts(morphology.opened(solid, SHELL_RADIUS_MM, spacing), spacing)

@@ -9,15 +9,17 @@ STEADY_SHARE = 0.85
 """A couch is the same in every slice; anatomy is not."""
 MIN_BARE_WIDTH_MM = 10.0
 MAX_THICKNESS_MM = 35.0
+LEAST_HOLLOW_MM = 15.0
 MIN_RADIUS_MM = 250.0
 MAX_SLOPE = 0.1
 SAMPLED_SLICES = 90
 FLAT_SHARE = 0.95
 
 
-def couch_region(solid: BoolArray, spacing_zyx_mm: FloatArray, patient_position: str) -> BoolArray:
+def couch_region(solid: BoolArray, has_data: BoolArray, spacing_zyx_mm: FloatArray, patient_position: str) -> BoolArray:
     """The [y, x] region from the couch top outwards, behind a supine patient or before a prone one; may be empty."""
-    share = solid.mean(axis=0)
+    # The tapering ends of a cone-beam CT do not show the couch.
+    share = np.count_nonzero(solid, axis=0) / np.maximum(np.count_nonzero(has_data, axis=0), 1)
     bare = filled(solid[:: len(solid) // SAMPLED_SLICES + 1]).mean(axis=0) < 1 - STEADY_SHARE
     for way in {"S": (1,), "P": (-1,)}.get(patient_position[2:], (1, -1)):
         beyond = _beyond_top(share[::way], bare[::way], spacing_zyx_mm)
@@ -46,15 +48,16 @@ def _beyond_top(share: FloatArray, bare: BoolArray, spacing_zyx_mm: FloatArray) 
     faces_up = steady & np.pad(bare[:-1], ((1, 0), (0, 0))) & (rows > centre_row)
     seen = np.flatnonzero(faces_up.any(axis=0))
     x_mm, top_mm = (seen - centre_column) * column_mm, faces_up.argmax(axis=0)[seen] * row_mm
-    curve = _fit_top(x_mm, top_mm, row_mm, column_mm)
-    if curve is None:
-        return np.zeros(share.shape, bool)
-    beyond = rows >= np.rint(np.polyval(curve, (columns - centre_column) * column_mm) / row_mm)
-    thickness_mm = (share * beyond).sum(axis=0) * row_mm
-    is_couch = thickness_mm[round(centre_column)] <= MAX_THICKNESS_MM and (
-        share[beyond & steady].sum() >= STEADY_SHARE * share[beyond].sum()
-    )
-    return beyond & is_couch
+    couch = np.zeros(share.shape, bool)
+    # A round field of view can show more of a hollow couch's floor than of its top, so what lies higher is tried too.
+    while (curve := _fit_top(x_mm, top_mm, row_mm, column_mm)) is not None:
+        beyond = rows >= np.rint(np.polyval(curve, (columns - centre_column) * column_mm) / row_mm)
+        thickness_mm = (share * beyond).sum(axis=0)[round(centre_column)] * row_mm
+        if thickness_mm > MAX_THICKNESS_MM or share[beyond & steady].sum() < STEADY_SHARE * share[beyond].sum():
+            break
+        couch, is_higher = beyond, top_mm < np.polyval(curve, x_mm) - LEAST_HOLLOW_MM
+        x_mm, top_mm = x_mm[is_higher], top_mm[is_higher]
+    return couch
 
 
 def _fit_top(x_mm: FloatArray, top_mm: FloatArray, row_mm: float, column_mm: float) -> FloatArray | None:

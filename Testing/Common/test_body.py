@@ -5,7 +5,7 @@ import SimpleITK as sitk
 from DoseReadyLib import images
 from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.no_data import no_data
+from DoseReadyLib.no_data import NO_DATA_HU, no_data
 
 Z, Y, X = np.meshgrid(np.arange(40) * 3.0 - 60, np.arange(130) * 2.0 - 120, np.arange(200) * 2.0 - 199, indexing="ij")
 TRUNK = (X / (140 + 0.2 * Z)) ** 2 + (Y / 90) ** 2 <= 1
@@ -112,3 +112,16 @@ def test_padding_is_told_from_air_and_its_noise():
 
 def test_padding_that_stands_for_all_the_air_is_air():
     assert not no_data(scan((~TRUNK, -3024), (TRUNK, 0))).any()
+
+
+def test_a_thin_couch_top_is_no_skin_in_a_cone_beam_field_of_view():
+    z, y, x = np.meshgrid(*(np.arange(-half, half, 2.0) + 1 for half in (60, 210, 210)), indexing="ij")
+    patient = ((x / 190) ** 2 + ((y - 25) / 130) ** 2 < 1) & (y < 138)
+    hu = np.where(patient, 0.0, -1000.0)
+    hu[(y == 139) | (y == 187)] = 200
+    hu[(np.hypot(x, y) > 204) | (np.abs(z) > 60 - np.hypot(x, y) / 8)] = NO_DATA_HU
+    ct = sitk.GetImageFromArray(hu.astype(np.float32))
+    ct.SetSpacing((2, 2, 2))
+    body = sitk.GetArrayFromImage(ct_body(ct))
+    assert not body[y > 138].any()
+    assert body[patient & (hu == 0)].mean() > 0.999

@@ -19,6 +19,8 @@ FRAMES = 180
 SHADING_MM = 40.0
 """On the detector. What is smoother than this may be scatter."""
 LEAST_COLUMNS = 5
+SUNKEN_MM = 12.0
+"""The couch may begin this far above the back of the outline, which takes a top that touches the skin for skin."""
 
 
 def widened(equipment: Equipment, body: BoolArray, patient: Volume, scan: Scan) -> Volume:
@@ -30,7 +32,7 @@ def widened(equipment: Equipment, body: BoolArray, patient: Volume, scan: Scan) 
     section, clear = seen[len(seen) // 2], np.pad(equipment.clear, ((0, 0), (added, added)))
     back = np.flatnonzero(body.any(axis=2).mean(axis=0) > 0.25).max(initial=0)
     thickness = np.zeros(len(section), np.float32)
-    for row in range(max(back - 1, 0), len(section)):
+    for row in range(max(back - round(SUNKEN_MM / grid.spacing_mm[1]), 0), len(section)):
         if clear[row].sum() >= LEAST_COLUMNS:
             thickness[row] = np.median(section[row, clear[row]])
     if not thickness.any():

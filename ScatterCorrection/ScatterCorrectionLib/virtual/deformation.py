@@ -7,6 +7,7 @@ import numpy as np
 from DoseReadyLib import images, morphology, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import SKIN_HU, ct_body
+from DoseReadyLib.couch import couch_region
 from DoseReadyLib.provenance import with_provenance
 from ScatterCorrectionLib.virtual import fields, flow
 from ScatterCorrectionLib.virtual.day import Day
@@ -68,6 +69,10 @@ def _match(day: Day, prior: Volume, rigid: FloatArray, field: Volume) -> Match:
     cut_off = (moved.values > SKIN_HU) & ~day.seen & day.seen.any(axis=(1, 2), keepdims=True)
     compared = shared & ~morphology.dilated(cut_off, TRUNCATION_MM, steps_mm(grid))
     level = levelled(day.image, moved, compared)
-    whole = PATIENT_AXES.image_on(grid, np.where(compared, level.values, moved.values))
+    hu = np.where(compared, level.values, moved.values)
+    # The prior has no couch, so that in the whole image a top would not run through every slice, and pass for skin.
+    if (solid := compared & (level.values > SKIN_HU)).any():
+        hu[:, couch_region(solid, compared, steps_mm(grid), day.position)] = images.AIR_HU
+    whole = PATIENT_AXES.image_on(grid, hu)
     body = ct_body(with_provenance(whole, source=day.provenance.source, patient_position=day.position))
     return Match(field, rigid, moved, level, images.mask_of(body), compared)

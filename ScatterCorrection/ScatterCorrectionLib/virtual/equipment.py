@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray
@@ -19,6 +20,8 @@ SOLID_ABOVE_AIR_HU = 150.0
 HOLLOW_MM = 35.0
 """Foam counts between solid shells that are up to twice this apart."""
 LEAST_SECTION_MM2 = 200.0
+LEAST_SHELL_WIDTH_MM = 20.0
+"""A thin top shows only as a level strip to each side of the patient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,8 @@ def equipment_in(day: Day, match: Match) -> Equipment:
     medians = np.array([np.median(above_air[slab], axis=0) for slab in slabs], np.float32)
     solid = medians > SOLID_ABOVE_AIR_HU
     labels, _ = morphology.label_in_plane(solid)
-    solid &= (np.bincount(labels.ravel()) * np.prod(grid.spacing_mm[:2]) >= LEAST_SECTION_MM2)[labels]
+    strips = ndimage.binary_opening(solid, np.ones((1, 1, round(LEAST_SHELL_WIDTH_MM / grid.spacing_mm[0])), bool))
+    solid &= strips | (np.bincount(labels.ravel()) * np.prod(grid.spacing_mm[:2]) >= LEAST_SECTION_MM2)[labels]
     rim = round(HOLLOW_MM / grid.spacing_mm[0]) + 1
     hull = morphology.closed(np.pad(solid, ((0, 0), (rim, rim), (rim, rim))), HOLLOW_MM, steps_mm(grid))
     medians = np.maximum(medians, 0) * morphology.grown(hull[:, rim:-rim, rim:-rim], (0, 1, 1))
