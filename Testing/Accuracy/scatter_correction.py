@@ -1,7 +1,7 @@
 """The corrections on simulated scans of a real thorax, against the truth: HU, tumour position, dose and changes."""
 
 import functools
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 
 import numpy as np
 import SimpleITK as sitk
@@ -9,7 +9,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib.plans import read_plan, write_plan
 from ScatterCorrectionLib.comparison.scores import score_series
 from ScatterCorrectionLib.comparison.settings import StudyPlanSettings
-from ScatterCorrectionLib.comparison.treatment import treatment_for
+from ScatterCorrectionLib.comparison.treatment import Treatment, treatment_for
 from ScatterCorrectionLib.correction import Correction, corrected_by
 from ScatterCorrectionLib.day import study_day
 from ScatterCorrectionLib.pipeline import reconstruct_corrected, virtual_of
@@ -28,8 +28,10 @@ ROWS = {
     "kernels": "kernels",
     "virtual": "virtual CT",
     "prior": "prior-based",
-    "model": "ScatterNet",
+    "completed": "ScatterNet, completed",
+    "model": "ScatterNet alone",
 }
+EXTREMES_ONLY = ("none", "alone", "kernels")
 PHASES, VOXEL_MM = 10, 2.0
 PLAN = StudyPlanSettings(gantry_angles_deg=(180, 225, 270))
 
@@ -46,14 +48,16 @@ which flatters the virtual CT. ScatterNet learned from generated thoraxes and ot
 
 HU are compared with the truth on {VOXEL_MM:g} mm voxels, in the body within the field of view. The dose is a robust
 three-field proton plan's, made for the ITV on the truth and calculated by Monte Carlo to 1%; gamma is global, above 10%
-of the 60 Gy prescribed. The uncorrected, kernel and ScatterNet rows use no prior at all, in 4D either.
+of the 60 Gy prescribed. "Completed" is ScatterNet with `--prior` too, which gives only the motion and what lies outside
+the field of view. The uncorrected, kernel and "ScatterNet alone" rows use no prior at all.
 
 A patient at rest, on the Elekta at 120 kV, by FDK:
 
 {_table(still)}
 
 Breathing irregularly, in {PHASES} phases found from the projections: the mean, and the worst phase in brackets. The
-prior-based row is by MA-ROOSTER and the others by ROOSTER.
+scans with a prior are reconstructed by MA-ROOSTER and the others by ROOSTER. The first three rows are scored on the two
+extreme phases only.
 
 {_table(breathing)}
 
@@ -68,6 +72,19 @@ rays that cross the change: the mean of its size, and the 95th percentile in bra
 
 {_change_table(changed)}
 """
+
+
+@dataclass(frozen=True, eq=False)
+class RememberingTreatment(Treatment):
+    """Calculates the dose on each phase of the truth once for all rows."""
+
+    true_doses: dict = field(default_factory=dict)
+
+    def dose_on(self, ct, body, role, like):
+        doses = self.true_doses if role == "truth" else {}
+        if id(ct) not in doses:
+            doses[id(ct)] = super().dose_on(ct, body, role, like)
+        return doses[id(ct)]
 
 
 class Study:
@@ -100,27 +117,34 @@ class Study:
         path, day = self.work / "plan.dcm", cases.lung_4d()
         if not path.exists():
             write_plan(treatment_for(day.truth()[0], PLAN, day.structures()).plan, path)
-        return treatment_for(self.case.truth()[0], PLAN, day.structures(), read_plan(path))
+        return RememberingTreatment(**vars(treatment_for(self.truths[0], PLAN, day.structures(), read_plan(path))))
+
+    @functools.cached_property
+    def truths(self):
+        return self.case.truth(self.weights)
 
     def images(self, way):
         if way == "virtual":
             return virtual_of(self.day, self.scan.provenance).phases
         if way == "alone":
             return [_shifted(phase, self.day.match.shift_mm) for phase in self.case.prior()]
-        day = self.day if way == "prior" else self.day_without_prior
+        day = self.day if way in ("prior", "completed") else self.day_without_prior
+        way = way.replace("completed", "model")
         settings = CorrectorSettings.from_values({"allow_unlike_scan": True})
         corrected = corrected_by(way, self.scan, settings, day, trained_model() if way == "model" else None)
         return reconstruct_corrected(Correction(corrected, way, day), self.grid, VolumeSettings()).phases
 
     def scored(self, way):
-        cts, truths = self.images(way), self.case.truth(self.weights)
+        cts = self.images(way)
         sitk.WriteImage(cts[0], self.work / f"{self.name}-{way}.mha")
         seen = field_of_view(self.scan.geometry, self.grid).astype(np.uint8)
         seen = self.scan.placement.to_patient(self.grid, seen)
         if (self.case.folder / "unchanged.mha").exists():
             return changes_left(cts[0], self.case, seen)
+        chosen = slice(None, None, PHASES // 2 if way in EXTREMES_ONLY else 1)
+        cts, truths = cts[chosen], self.truths[chosen]
         [pair] = score_series({"truth": truths, way: cts}, [(way, "truth")], seen, self.treatment).pairs
-        errors_mm = list(map(tumour_error_mm, cts, truths, self.case.tumours(self.weights)))
+        errors_mm = list(map(tumour_error_mm, cts, truths, self.case.tumours(self.weights)[chosen]))
         return asdict(pair) | {"tumour_mm": errors_mm}
 
 
