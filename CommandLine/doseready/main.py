@@ -4,10 +4,12 @@ import argparse
 import importlib
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NoReturn
 
 from doseready.commands import COMMANDS, Outcome
 from DoseReadyLib import __version__, progress
@@ -15,10 +17,18 @@ from DoseReadyLib.errors import InputError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
+_NEGATIVE_LIST = re.compile(r"-[\d.]+,[-+\d.,e]+")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Without the usage, which fills a screen."""
+        self.exit(BAD_INPUT, f'{self.prog}: {message}. See "{self.prog} --help".\n')
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    # argparse takes -10,4,20 for an option, unless a space comes first.
+    words = [f" {w}" if _NEGATIVE_LIST.fullmatch(w) else w for w in (sys.argv[1:] if argv is None else argv)]
     arguments = _parser(words[0] if words else "").parse_args(words)
     # Most vendors' files depart from the standard somewhere, and users can do nothing about it.
     warnings.filterwarnings("ignore", module="pydicom")
@@ -41,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="doseready",
         description="Make a CT fit for dose calculation, and prove it. Research software, not a medical device.",
     )

@@ -47,6 +47,10 @@ class _AddLine(argparse.Action):
 
 def _comma_separated(kind: type) -> Callable[[str], tuple[Any, ...]]:
     def comma_separated(text: str) -> tuple[Any, ...]:
-        return tuple(kind(item.strip()) for item in text.split(","))
+        try:
+            return tuple(kind(item.strip()) for item in text.split(","))
+        except ValueError:
+            numbers = "whole numbers" if kind is int else "numbers"
+            raise argparse.ArgumentTypeError(f'"{text.strip()}" is not {numbers} with commas between them') from None
 
     return comma_separated
