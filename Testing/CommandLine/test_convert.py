@@ -7,7 +7,11 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 
+from DoseReadyLib.images import values_of
+from DoseReadyLib.phase_output import write_phases
+from DoseReadyLib.phases import read_phases
 from Testing.Common.dicom_builders import FRAME_UID, dose_at, hu_error, rt_dose, save, series, voxel_centres_mm
+from Testing.Common.test_phase_output import phases
 
 
 @pytest.mark.parametrize("name", ["ct.mha", "ct.nrrd", "ct.nii.gz"])
@@ -26,6 +30,14 @@ def test_a_dose_goes_to_a_file_and_back_to_rt_dose(doseready, tmp_path):
     stored = pydicom.dcmread(tmp_path / "out" / "RD.dcm")
     np.testing.assert_allclose(stored.pixel_array * stored.DoseGridScaling, dose_at(voxel_centres_mm(dose)), rtol=2e-5)
     assert stored.DoseType == "EFFECTIVE"
+
+
+def test_a_4d_ct_keeps_its_phases_through_every_form(doseready, tmp_path):
+    write_phases(phases(3), tmp_path / "ct.mha")
+    for source, output in (("ct.mha", "ct.seq.nrrd"), ("ct.seq.nrrd", "dicom"), ("dicom", "back.nrrd")):
+        assert doseready("convert", tmp_path / source, tmp_path / output, "--json").json["phases"] == 3
+    assert [values_of(phase)[1, 2].argmax() for phase in read_phases(tmp_path / "back.nrrd")] == [0, 1, 2]
+    assert "replace the input" in doseready("convert", tmp_path / "ct.mha", tmp_path / "ct.mha", "--overwrite").refusal
 
 
 def test_an_mr_never_becomes_a_false_ct(doseready, tmp_path):

@@ -2,10 +2,14 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from doseready.commands import Outcome
 from DoseReadyLib import progress
 from DoseReadyLib.outputs import check_output
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Outcome:
     from DoseReadyLib import files
-    from DoseReadyLib.frames import require_same_frame
-    from DoseReadyLib.images import require_overlap
-    from DoseReadyLib.provenance import provenance_of, with_provenance
 
+    if arguments.modality in (None, "CT") and _is_4d(arguments.input, arguments.output):
+        return _convert_phases(arguments)
     if arguments.modality == "structures" or (not arguments.modality and files.holds_structures(arguments.input)):
         return _convert_structures(arguments)
     files.check_image_output(arguments.output)
@@ -50,26 +53,60 @@ def run(arguments: argparse.Namespace) -> Outcome:
             image = files.read_stopping_power(arguments.input)
         else:
             image = files.read_image(arguments.input, arguments.modality or "")
-        if arguments.patient_from:
-            donor = files.read_image(arguments.patient_from)
-            patient = provenance_of(donor)
-            require_same_frame(provenance_of(image), "image", patient, "series")
-            require_overlap(image, "image", donor, "series")
-            image = with_provenance(
-                image,
-                identity=patient.identity,
-                frame_of_reference_uid=patient.frame_of_reference_uid,
-                patient_position=patient.patient_position,
-            )
+        (image,) = _under_patient([image], arguments.patient_from)
     with progress.stage("Writing", 0.4, 1.0):
         notes = files.write_image(image, arguments.output, arguments.overwrite)
-    size, spacing = image.GetSize(), image.GetSpacing()
+    return _outcome([image], arguments.output, notes)
+
+
+def _is_4d(source: Path, output: Path) -> bool:
+    """Several series in a folder may be unrelated, unless we wrote them or a sequence is asked for."""
+    from DoseReadyLib.phase_output import SEQUENCE_SUFFIX
+    from DoseReadyLib.phases import is_4d
+
+    is_meant = not source.is_dir() or (source / "phase00").is_dir() or output.name.lower().endswith(SEQUENCE_SUFFIX)
+    return is_meant and is_4d(source)
+
+
+def _convert_phases(arguments: argparse.Namespace) -> Outcome:
+    from DoseReadyLib.phase_output import check_phases_output, write_phases
+    from DoseReadyLib.phases import phase_files_of, read_phases
+
+    inputs = [arguments.input, *phase_files_of(arguments.input), arguments.patient_from]
+    check_phases_output(arguments.output, arguments.overwrite, inputs)
+    with progress.stage("Reading", 0.0, 0.4):
+        phases = _under_patient(read_phases(arguments.input), arguments.patient_from)
+    with progress.stage("Writing", 0.4, 1.0):
+        notes = write_phases(phases, arguments.output, arguments.overwrite)
+    return _outcome(phases, arguments.output, notes)
+
+
+def _under_patient(images: "list[sitk.Image]", series: Path | None) -> "list[sitk.Image]":
+    from DoseReadyLib.files import read_image
+    from DoseReadyLib.frames import require_same_frame
+    from DoseReadyLib.images import require_overlap
+    from DoseReadyLib.provenance import provenance_of, with_provenance
+
+    if series is None:
+        return images
+    donor = read_image(series)
+    patient = provenance_of(donor)
+    require_same_frame(provenance_of(images[0]), "image", patient, "series")
+    require_overlap(images[0], "image", donor, "series")
+    taken = {name: getattr(patient, name) for name in ("identity", "frame_of_reference_uid", "patient_position")}
+    return [with_provenance(image, **taken) for image in images]
+
+
+def _outcome(images: "list[sitk.Image]", output: Path, notes: tuple[str, ...]) -> Outcome:
+    from DoseReadyLib.provenance import provenance_of
+
+    known, size, spacing = provenance_of(images[0]), images[0].GetSize(), images[0].GetSpacing()
     grid = f"{' × '.join(map(str, size))} voxels of {' × '.join(f'{step:.3g}' for step in spacing)} mm"
-    modality = provenance_of(image).modality
+    phases = f"{len(images)} phases of " * (len(images) > 1)
     return Outcome(
-        {"output": str(arguments.output), "modality": modality, "size": size, "spacing_mm": spacing},
-        f"Read {modality or 'an image'} of {grid} and wrote {arguments.output}.",
-        provenance_of(image).notes + notes,
+        {"output": str(output), "modality": known.modality, "size": size, "spacing_mm": spacing, "phases": len(images)},
+        f"Read {known.modality or 'an image'} of {phases}{grid} and wrote {output}.",
+        known.notes + notes,
     )
 
 
