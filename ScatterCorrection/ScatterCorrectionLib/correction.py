@@ -1,7 +1,7 @@
 """Which way a scan's scatter is removed, and removing it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import SimpleITK as sitk
@@ -9,12 +9,14 @@ import SimpleITK as sitk
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from ScatterCorrectionLib.day import Day, study_day
-from ScatterCorrectionLib.scan import Scan
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
 from ScatterCorrectionLib.scatter.prior import correct_with_prior
+from ScatterCorrectionLib.scatter.removal import require_uncorrected
 from ScatterCorrectionLib.settings import WAYS, CorrectionSettings, CorrectorSettings
 
 ALREADY_CORRECTED = "The scan was already corrected, and was not corrected again."
+UNUSED_WATER = "The correction sets the scale of HU, so the given attenuation of water was not used."
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +49,6 @@ def correct(
     return correct_for_phases(scan, way, phases, settings, prior, model)
 
 
-def require_uncorrected(scan: Scan) -> None:
-    if scan.state == "corrected":
-        raise InputError(f'Scan "{scan.provenance.source}" is already corrected. Give the scan that it was made from.')
-
-
 def way_for(scan: Scan, asked: str, has_prior: bool, has_model: bool) -> str:
     if (asked == "prior" and not has_prior) or (asked == "model" and not has_model):
         raise InputError(f"The correction by {WAYS[asked]} lacks its input. Give it with --{asked}.")
@@ -64,6 +61,19 @@ def way_for(scan: Scan, asked: str, has_prior: bool, has_model: bool) -> str:
     if scan.state == "corrected":
         return "none"
     return "model" if has_model else "prior" if has_prior else "kernels" if scan.state == "raw" else "none"
+
+
+def with_water(scan: Scan, water_mu_per_mm: float | None, way: str) -> Scan:
+    """With the attenuation of water that the user states, before the correction by `way`."""
+    if not water_mu_per_mm:
+        return scan
+    if scan.state == "corrected" or (scan.state == "raw" and way != "none"):
+        return scan.noted(UNUSED_WATER)
+    if way == "none":
+        return replace(scan, water_mu_per_mm=water_mu_per_mm)
+    # The corrections take line integrals for those of a real beam.
+    rescaled = scan.line_integrals * (WATER_MU_PER_MM / water_mu_per_mm)
+    return replace(scan, line_integrals=rescaled, water_mu_per_mm=WATER_MU_PER_MM)
 
 
 def correct_for_phases(

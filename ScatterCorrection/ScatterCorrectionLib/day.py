@@ -68,4 +68,4 @@ def _sorted(scan: Scan, settings: DaySettings, phases: int) -> Sorting:
     except InputError as error:
         if settings.phases or settings.breathing_signal:
             raise
-        raise InputError(f"{error} For a 3D result, pass --phases 1.") from error
+        raise InputError(f"{error} For a 3D result, pass --phases 1 and no 4D method.") from error

@@ -9,26 +9,28 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.plans import Plan
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.frames import frames_differ, is_known_frame
+from DoseReadyLib.frames import frames_differ
 from DoseReadyLib.phases import read_phases
 from ScatterCorrectionLib.prior_match import require_same_patient
 from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.scanners.reading import is_scan, read_scan
 from ScatterCorrectionLib.scanners.settings import ReadSettings
+from ScatterCorrectionLib.set_up import ON_THE_PLANS_ISOCENTRE, knows_its_place
 
 SAME_ISOCENTRE_MM = 0.1
-ON_THE_PLANS_ISOCENTRE = "The scan is placed in the plan's coordinates, as if the patient was set up to its isocentre."
 
 
-def open_scan(path: Path, settings: ReadSettings, plan: Plan | None = None) -> Scan:
-    """A plan gives the patient, the frame of reference, and the position and isocentre that are not stated in it."""
+def open_scan(
+    path: Path, settings: ReadSettings, plan: Plan | None = None, water_mu_per_mm: float | None = None
+) -> Scan:
+    """A plan gives the patient, position and frame of reference, and the isocentre if the scan lacks it."""
     if plan is None:
-        return read_scan(path, settings)
+        return read_scan(path, settings, water_mu_per_mm)
     planned, position = plan.provenance, settings.patient_position or plan.beams[0].geometry.patient_position
-    scan = read_scan(path, replace(settings, patient_position=position))
+    scan = read_scan(path, replace(settings, patient_position=position), water_mu_per_mm)
     own = scan.provenance
     require_same_patient(own, planned, "plan")
-    is_placed = (any(scan.isocentre_mm) or is_known_frame(own)) and not frames_differ(own, planned)
+    is_placed = knows_its_place(scan) and not frames_differ(own, planned)
     if not (is_placed or settings.isocentre_mm):
         scan = replace(scan, isocentre_mm=_isocentre_mm(plan)).noted(ON_THE_PLANS_ISOCENTRE)
     frame_uid, identity = planned.frame_of_reference_uid, planned.identity or own.identity

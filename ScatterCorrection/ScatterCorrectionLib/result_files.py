@@ -1,4 +1,4 @@
-"""A reconstruction's files: the CT, and beside it the field of view and the breathing."""
+"""A result's files: the CT or the corrected scan, with the field of view and the breathing."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -11,7 +11,10 @@ from DoseReadyLib.outputs import check_output, new_output
 from DoseReadyLib.phase_output import beside, check_phases_output, write_phases
 from DoseReadyLib.provenance import provenance_of
 from ScatterCorrectionLib.breathing.plot import plot_breathing
+from ScatterCorrectionLib.correction import Correction
+from ScatterCorrectionLib.day import Sorting
 from ScatterCorrectionLib.pipeline import Reconstruction
+from ScatterCorrectionLib.scanners.rtk import write_scan
 
 COMPANIONS = {"field_of_view": "_field_of_view.mha", "breathing_plot": "_breathing.png"}
 
@@ -38,8 +41,24 @@ def write_reconstruction(
         if result.field_of_view is not None:
             write_image(result.field_of_view, drafts["field_of_view"])
         if sorting:
-            plot_breathing(sorting.breathing, sorting.count, sorting.by).savefig(drafts["breathing_plot"], dpi=130)
+            _write_plot(sorting, drafts["breathing_plot"])
         notes = write_phases(result.phases, path, overwrite)
     for role in files.keys() - drafts.keys():
         files[role].unlink(missing_ok=True)
     return {"ct": str(path)} | {role: str(file) if made[role] else None for role, file in files.items()}, notes
+
+
+def write_correction(result: Correction, folder: Path, overwrite: bool = False) -> dict[str, str | None]:
+    """Returns the files by role. The plot of the breathing lies in the scan's folder."""
+    plot, sorting = folder / "breathing.png", result.day.sorting
+    with new_output(folder, overwrite) as draft:
+        write_scan(result.scan, draft)
+        if sorting:
+            _write_plot(sorting, draft / plot.name)
+    if not sorting:
+        plot.unlink(missing_ok=True)
+    return {"scan": str(folder), "breathing_plot": str(plot) if sorting else None}
+
+
+def _write_plot(sorting: Sorting, path: Path) -> None:
+    plot_breathing(sorting.breathing, sorting.count, sorting.by).savefig(path, dpi=130)

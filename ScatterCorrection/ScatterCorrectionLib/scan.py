@@ -40,6 +40,10 @@ class Scan:
     def placement(self) -> Placement:
         return Placement(self.isocentre_mm, self.provenance.patient_position or "HFS")
 
+    @property
+    def assumed_water_mu_per_mm(self) -> float:
+        return self.water_mu_per_mm or WATER_MU_PER_MM
+
     def of_frames(self, frames: slice | IntArray) -> "Scan":
         return replace(
             self,

@@ -90,7 +90,7 @@ class VolumeSettings(Settings):
     )
     water_mu_per_mm: float | None = setting(
         None,
-        "Water's attenuation per mm in line integrals that are not corrected here. By default the scan's own, or 0.02.",
+        "Water's attenuation per mm in a scan of line integrals. By default the scan's own, or 0.02.",
         minimum=0.001,
         maximum=10,
         advanced=True,

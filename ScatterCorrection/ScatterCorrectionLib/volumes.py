@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseReadyLib import progress
-from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_checks import MOST_VOXELS
 from DoseReadyLib.no_data import NO_DATA_HU, PADDING_BELOW_HU
@@ -15,7 +15,7 @@ from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.reconstruction.coverage import coverage_of, default_grid
 from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.rooster import rooster
-from ScatterCorrectionLib.reconstruction.second_pass import fdk_with_prior
+from ScatterCorrectionLib.reconstruction.second_pass import fdk_in_two_passes
 from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.settings import VolumeSettings
 
@@ -24,9 +24,9 @@ MOST_4D_VOXELS = 300_000_000
 
 
 def method_for(settings: VolumeSettings, day: Day) -> str:
-    if settings.method != "auto":
-        return settings.method
-    return "fdk" if not day.sorting else "ma-rooster" if day.match else "rooster"
+    if settings.method == "fdk" or not day.sorting:
+        return "fdk"
+    return "ma-rooster" if day.match and settings.method != "rooster" else "rooster"
 
 
 def grid_for(scan: Scan, settings: VolumeSettings, phases: int, usual_mm: float | None = None) -> Grid:
@@ -52,20 +52,33 @@ def grid_for(scan: Scan, settings: VolumeSettings, phases: int, usual_mm: float 
 def attenuations(scan: Scan, grid: Grid, day: Day, settings: VolumeSettings) -> list[FloatArray]:
     """One volume a phase."""
     method, weights = method_for(settings, day), day.weights
-    if weights is None and day.match:
-        return [fdk_with_prior(scan, grid, day.match.virtual.phases[0], settings.fdk)]
+    if weights is None and (day.match or scan.state == "corrected"):
+        prior = day.match.virtual.phases[0] if day.match else None
+        return [fdk_in_two_passes(scan, grid, prior, settings.fdk)]
     if weights is None:
         return [fdk(scan, grid, settings.fdk)]
     if method == "fdk":
-        nearest = weights.argmax(axis=1)
-        bins = [np.flatnonzero(nearest == phase) for phase in range(weights.shape[1])]
-        return [fdk(scan.of_frames(frames), grid, settings.fdk) for frames in progress.each(bins)]
+        return [fdk(scan.of_frames(frames), grid, settings.fdk) for frames in progress.each(_bins(scan, weights))]
     motion = day.match.virtual.motion if day.match and method == "ma-rooster" else None
     return rooster(scan, grid, weights, settings.rooster, motion)
 
 
-def in_hu(mu: FloatArray, water_mu_per_mm: float, seen: BoolArray, scan: Scan, grid: Grid) -> sitk.Image:
+def _bins(scan: Scan, weights: FloatArray) -> list[IntArray]:
+    nearest = weights.argmax(axis=1)
+    bins = [np.flatnonzero(nearest == phase) for phase in range(weights.shape[1])]
+    for phase, frames in enumerate(bins):
+        try:
+            coverage_of(scan.geometry.of_frames(frames))
+        except InputError as error:
+            raise InputError(
+                f"The {len(frames)} frames of phase {phase} leave too wide a gap for FDK. Choose fewer --phases, or "
+                "--method rooster."
+            ) from error
+    return bins
+
+
+def in_hu(mu: FloatArray, seen: BoolArray, scan: Scan, grid: Grid) -> sitk.Image:
     """Streaks are cut off where they would be read as a scanner's padding."""
-    hu = np.maximum(mu * np.float32(1000 / water_mu_per_mm) - 1000, np.float32(PADDING_BELOW_HU))
+    hu = np.maximum(mu * np.float32(1000 / scan.assumed_water_mu_per_mm) - 1000, np.float32(PADDING_BELOW_HU))
     hu[~seen] = NO_DATA_HU
     return scan.placement.to_patient(grid, hu)

@@ -2,22 +2,29 @@
 
 import csv
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pydicom
 import pytest
 from pytest import approx
 
+from DoseEvaluationLib.plans import write_plan
 from DoseReadyLib.body import ct_body
 from DoseReadyLib.files import read_image, write_image
 from DoseReadyLib.images import AIR_HU, hu_of, mask_of, resample, resample_mask
 from DoseReadyLib.no_data import no_data
 from DoseReadyLib.phase_output import write_phases
 from DoseReadyLib.phases import read_phases
-from DoseReadyLib.provenance import provenance_of, with_provenance
+from DoseReadyLib.provenance import Provenance, provenance_of, with_provenance
+from ScatterCorrectionLib.correction import Correction
+from ScatterCorrectionLib.day import study_day
 from ScatterCorrectionLib.lung_case import SET_UP_ERROR_MM, generate_lung_case
+from ScatterCorrectionLib.result_files import write_correction
+from ScatterCorrectionLib.scanners.reading import read_scan
 from ScatterCorrectionLib.scanners.rtk import write_scan
-from ScatterCorrectionLib.settings import LungCaseSettings
+from ScatterCorrectionLib.settings import DaySettings, LungCaseSettings
+from Testing.ScatterCorrection.test_pipeline import BONE_MM, SCAN, hu_at, plan_at
 
 COARSE = ("--virtual-spacing-mm", 6, "--registration-spacing-mm", 6)
 
@@ -57,7 +64,7 @@ def test_raw_counts_are_corrected_by_default_and_correcting_first_gives_the_same
     assert doseready("correct", scan, "--out", tmp_path / "clean", "--json").json["correction"] == "kernels"
     again = doseready("reconstruct", tmp_path / "clean", "--out", tmp_path / "again.nrrd", "--json").json
     assert again["correction"] == "none" and hu_of(read_image(again["ct"])) == approx(hu_of(ct), abs=0.5)
-    assert "already corrected" in doseready("correct", tmp_path / "clean", "--out", tmp_path / "twice").refusal
+    assert "corrected already" in doseready("correct", tmp_path / "clean", "--out", tmp_path / "twice").refusal
 
 
 def test_a_prior_completes_the_body_and_names_the_patient_of_the_dicom_series(doseready, still, tmp_path):
@@ -87,13 +94,51 @@ def test_a_couch_shift_brings_the_virtual_ct_of_an_image_back_to_the_planning_ct
     assert "already reconstructed" in doseready(*words, "--out", tmp_path / "ct.mha", "--phases", 4).refusal
 
 
+def test_a_3d_image_gets_the_average_of_a_4d_prior_if_one_phase_is_asked_for(doseready, breathing, tmp_path):
+    words = ("virtual-ct", breathing / "truth_phase01.mha", "--prior", breathing / "prior.mha", *COARSE, "--json")
+    made = doseready(*words, "--phases", 1, "--out", tmp_path / "ct.mha").json
+    assert made["phases"] == 1 and made["shift_mm"][:2] == approx(SET_UP_ERROR_MM[:2], abs=1.5)
+
+
+def test_a_scan_taken_far_from_the_plans_isocentre_is_not_put_there(doseready, still, tmp_path):
+    known = provenance_of(read_image(still / "prior.mha"))
+    write_plan(plan_at((60.0, 0.0, 0.0), frame_of_reference_uid=known.frame_of_reference_uid), tmp_path / "RN.dcm")
+    write_scan(replace(read_scan(still / "scan"), provenance=Provenance()), tmp_path / "scan")
+    inputs = (tmp_path / "scan", "--prior", still / "prior.mha", "--plan", tmp_path / "RN.dcm", *COARSE)
+    assert "--couch-shift" in doseready("virtual-ct", *inputs, "--out", tmp_path / "ct.mha").refusal
+    assert "--couch-shift" in doseready("reconstruct", *inputs, "--out", tmp_path / "ct.mha").refusal
+
+
+def test_rtks_own_phantoms_reconstruct_at_an_isocentre_that_starts_with_a_minus(doseready, tmp_path):
+    write_scan(replace(SCAN, line_integrals=50 * SCAN.line_integrals), tmp_path / "scan")  # Water is 1 per mm.
+    words = ("reconstruct", tmp_path / "scan", "--out", tmp_path / "ct.mha", "--isocentre", "-10,4.5,-20")
+    assert "--water-mu" in doseready(*words).refusal
+    ct = read_image(doseready(*words, "--water-mu", 1, "--json").json["ct"])
+    assert hu_at(ct, np.add(BONE_MM, (-10, 4.5, -20))) == approx(1000, abs=30)
+
+
+def test_a_mistyped_option_gets_one_line(doseready, capfd):
+    with pytest.raises(SystemExit, match="2"):
+        doseready("reconstruct", "scan", "--out", "ct.mha", "--size", "1.5,2,3")
+    (line,) = capfd.readouterr().err.splitlines()
+    assert "--size" in line and "whole numbers" in line
+
+
+def test_a_scan_corrected_phase_by_phase_holds_the_plot_of_its_breathing(breathing, tmp_path):
+    scan = read_scan(breathing / "scan")
+    for phases, is_plotted in ((4, True), (1, False)):
+        write_correction(Correction(scan, "none", study_day(scan, DaySettings(), phases)), tmp_path, overwrite=True)
+        assert (tmp_path / "breathing.png").exists() == is_plotted and len(read_scan(tmp_path).geometry) == 240
+
+
 def test_each_phase_of_a_4d_ct_is_nearest_the_true_phase_of_its_number(doseready, breathing, tmp_path):
-    few = ("--motion-iterations", 3, "--rooster-iterations", 1, "--spacing", 7)
+    few = ("--motion-iterations", 3, "--rooster-iterations", 1, "--spacing", 7, "--method", "ma-rooster")
     made = doseready(
         "reconstruct", breathing / "scan", "--out", tmp_path / "ct.mha", "--phases", 4, *few, "--json"
     ).json
     names = ["ct_breathing.png", "ct_field_of_view.mha", *(f"ct_phase0{n}.mha" for n in range(4))]
     assert made["method"] == "rooster" and sorted(file.name for file in tmp_path.iterdir()) == names
+    assert "this is ROOSTER" in made["notes"][-1]
     phases, truth = read_phases(made["ct"]), read_phases(breathing / "truth.mha")
     for number, other in ((0, 2), (2, 0)):
         assert mae_hu(phases[number], truth[number]) < mae_hu(phases[number], truth[other]) - 3
@@ -149,6 +194,7 @@ def test_a_simulated_varian_scan_reconstructs_where_its_ct_lay(doseready, still,
         ("reconstruct scan --prior prior.mha --out prior_phase01.mha --overwrite", "would replace the input"),
         ("reconstruct scan --model ITV.mha --out NEW.mha", "not a ScatterNet"),
         ("reconstruct scan --prior ITV.mha --out NEW.mha", "A CT is needed"),
+        ("reconstruct scan --method fdk --phases 20 --correction none --out NEW.mha", "fewer --phases"),
         ("correct scan --out scan --overwrite", "would replace the input"),
         ("simulate truth.mha --out ITV.mha --overwrite", "needs a folder"),
         ("compare-corrections scan --prior prior.mha --reference truth.mha --out NEW", "--phases 4"),

@@ -12,13 +12,14 @@ from DoseReadyLib.images import corners_mm, mask_of, values_of
 from DoseReadyLib.no_data import no_data
 from DoseReadyLib.provenance import Provenance, provenance_of, with_provenance
 from ScatterCorrectionLib.comparison.settings import ComparisonSettings
-from ScatterCorrectionLib.correction import correct, way_for
+from ScatterCorrectionLib.correction import correct, way_for, with_water
 from ScatterCorrectionLib.geometry import Geometry
 from ScatterCorrectionLib.inputs import open_scan
 from ScatterCorrectionLib.pipeline import reconstruct
 from ScatterCorrectionLib.scanners.rtk import write_scan
 from ScatterCorrectionLib.scanners.settings import ReadSettings
 from ScatterCorrectionLib.scatter.settings import ScatterTrainingSettings
+from ScatterCorrectionLib.set_up import UNPLACED
 from ScatterCorrectionLib.settings import CorrectionSettings, DeformationSettings, ReconstructionSettings
 from Testing.DoseEvaluation.test_evaluation_engines import PROTONS, WATER
 from Testing.ScatterCorrection.ellipsoids import exact_scan, phantom
@@ -72,12 +73,28 @@ def test_line_integrals_are_taken_as_they_are_on_the_scale_of_the_water_given():
     dimmer = replace(SCAN, line_integrals=0.9 * SCAN.line_integrals)
     assumed, told = reconstructed(dimmer), reconstructed(dimmer, water_mu_per_mm=0.018)
     assert [hu_at(one.phases[0], (0, 20, -30)) for one in (assumed, told)] == approx([-100, 0], abs=15)
-    assert told.correction == "none" and not told.notes and "--water-mu" in assumed.notes[0]
+    assert told.correction == "none" and "--water-mu" in assumed.notes[-1] and "--water-mu" not in str(told.notes)
+
+
+def test_a_corrected_scan_keeps_its_own_scale_of_water():
+    made = reconstructed(replace(SCAN, state="corrected", water_mu_per_mm=0.02), water_mu_per_mm=0.018)
+    assert hu_at(made.phases[0], (0, 20, -30)) == approx(0, abs=15) and "was not used" in made.notes[0]
+
+
+def test_line_integrals_on_another_scale_reach_a_correction_on_that_of_real_water():
+    scan = with_water(replace(SCAN, line_integrals=50 * SCAN.line_integrals), 1.0, "prior")
+    np.testing.assert_allclose(scan.line_integrals, SCAN.line_integrals, rtol=1e-5)
+
+
+def test_a_ct_whose_place_in_the_plan_is_unknown_says_so():
+    assert UNPLACED in reconstructed(spacing_mm=12).notes
+    assert UNPLACED not in reconstructed(spacing_mm=12, isocentre_mm=(0, 0, 0)).notes
+    assert UNPLACED not in reconstructed(replace(SCAN, isocentre_mm=(1, 2, 3)), spacing_mm=12).notes
 
 
 def test_raw_counts_that_are_left_uncorrected_say_so_in_the_ct():
     (ct,) = reconstructed(replace(SCAN, state="raw"), correction="none").phases
-    assert "not fit for dose" in provenance_of(ct).notes[0]
+    assert "not fit for dose" in provenance_of(ct).notes[-1]
     assert values_of(ct).min() >= -1500
 
 
@@ -114,7 +131,7 @@ def test_settings_that_cannot_be_met_are_refused(values, way_out):
 
 
 def test_a_corrected_scan_is_not_corrected_again():
-    with pytest.raises(InputError, match="already corrected"):
+    with pytest.raises(InputError, match="corrected already"):
         correct(replace(SCAN, state="corrected"), CorrectionSettings())
 
 

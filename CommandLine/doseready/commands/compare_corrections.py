@@ -39,7 +39,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
         structures = arguments.structures and read_structures(arguments.structures, plan.provenance if plan else None)
         prior, reference = read_phases(arguments.prior), arguments.reference and read_phases(arguments.reference)
     with progress.stage("Reading the scan", 0.01, 0.03):
-        scan = open_scan(arguments.scan, settings.day.reading, None if settings.couch_shift else plan)
+        placing = None if settings.couch_shift else plan
+        scan = open_scan(arguments.scan, settings.day.reading, placing, settings.volume.water_mu_per_mm)
     with progress.stage("", 0.03, 0.96):
         comparison = compare_corrections(
             scan,

@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from DoseReadyLib.phases import read_phases
     from ScatterCorrectionLib.correction import correct
     from ScatterCorrectionLib.inputs import open_model, open_scan
-    from ScatterCorrectionLib.scanners.rtk import write_scan
+    from ScatterCorrectionLib.result_files import write_correction
 
     with progress.stage("Reading", 0.0, 0.05):
         model, plan = open_model(arguments.model), arguments.plan and read_plan(arguments.plan)
@@ -35,6 +35,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     with progress.stage("", 0.15, 0.95):
         corrected = correct(scan, settings, prior, model)
     with progress.stage("Writing", 0.95, 1.0):
-        write_scan(corrected.scan, arguments.out, arguments.overwrite)
+        files = write_correction(corrected, arguments.out, arguments.overwrite)
     text = f"Wrote {len(scan.geometry)} frames to {arguments.out}, with {WAYS[corrected.way]} for their scatter."
-    return Outcome({"scan": str(arguments.out)} | corrected.summary(), text, corrected.notes)
+    text += f"\nCheck the breathing in {files['breathing_plot']}." * bool(files["breathing_plot"])
+    return Outcome(files | corrected.summary(), text, corrected.notes)

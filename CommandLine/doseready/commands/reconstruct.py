@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
         prior = arguments.prior and read_phases(arguments.prior)
         check_ct_output(arguments.out, arguments.overwrite, (), prior)
     with progress.stage("Reading the scan", 0.03, 0.1):
-        scan = open_scan(arguments.scan, settings.projections.day.reading, plan)
+        scan = open_scan(arguments.scan, settings.projections.day.reading, plan, settings.volume.water_mu_per_mm)
     with progress.stage("", 0.1, 0.97):
         result = reconstruct(scan, settings, prior, model)
     with progress.stage("Writing", 0.97, 1.0):

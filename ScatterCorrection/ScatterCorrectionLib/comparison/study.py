@@ -20,14 +20,15 @@ from ScatterCorrectionLib.comparison.scores import score_series
 from ScatterCorrectionLib.comparison.settings import ComparisonSettings
 from ScatterCorrectionLib.comparison.tables import REFERENCE
 from ScatterCorrectionLib.comparison.treatment import chosen_target, stated_prescription_gy, treatment_for
-from ScatterCorrectionLib.correction import Correction, corrected_by, require_uncorrected
+from ScatterCorrectionLib.correction import Correction, corrected_by, with_water
 from ScatterCorrectionLib.day import study_day
 from ScatterCorrectionLib.pipeline import Reconstruction, reconstruct_corrected, virtual_of
-from ScatterCorrectionLib.prior_match import PriorMatch, average_ct
+from ScatterCorrectionLib.prior_match import average_ct
 from ScatterCorrectionLib.scan import Scan
+from ScatterCorrectionLib.scatter.removal import require_uncorrected
+from ScatterCorrectionLib.set_up import set_up_error_mm
 from ScatterCorrectionLib.volumes import SPACING_4D_MM, grid_for
 
-FURTHEST_SET_UP_MM = 30.0
 NO_MODEL = "No model was given, so scatter kernels stand in for ScatterNet. The verdict leaves them out."
 AVERAGE = "The planning CT is the average of the prior's phases."
 
@@ -69,7 +70,9 @@ def compare_corrections(
         pairs, series = [*((name, REFERENCE) for name in series), *pairs], {REFERENCE: placed} | series
     treatment, notes = None, [NO_MODEL] * (model is None)
     if settings.dose:
-        notes += [AVERAGE] * (len(prior) > 1) + ([] if settings.couch_shift else [_set_up_note(match)])
+        notes += [AVERAGE] * (len(prior) > 1)
+        if not settings.couch_shift:
+            notes.append(f"The doses include the day's set-up error of {set_up_error_mm(match):.1f} mm.")
         frame_uid = match.prior.frame_of_reference_uid
         series = {n: [with_provenance(ct, frame_of_reference_uid=frame_uid) for ct in cts] for n, cts in series.items()}
         with progress.stage("Planning", share, 0.7):
@@ -88,6 +91,7 @@ def _three_ways(
     scan: Scan, prior: Sequence[sitk.Image], settings: ComparisonSettings, model: Any, phases: int
 ) -> dict[str, Reconstruction]:
     grid, way = grid_for(scan, settings.volume, phases, SPACING_4D_MM), "kernels" if model is None else "model"
+    scan = with_water(scan, settings.volume.water_mu_per_mm, way)
     with progress.stage("", 0.0, 0.03):
         corrected = corrected_by(way, scan, settings.correctors, model=model)
     with progress.stage("", 0.03, 0.3):
@@ -118,13 +122,3 @@ def _require_reference(reference: Sequence[sitk.Image], scan: Scan, phases: int)
             f'The reference "{known.source}" has {len(reference)} phases, and the comparison {phases}. '
             f"Pass --phases {len(reference)}."
         )
-
-
-def _set_up_note(match: PriorMatch) -> str:
-    apart_mm = float(np.linalg.norm(match.shift_mm))
-    if apart_mm > FURTHEST_SET_UP_MM:
-        raise InputError(
-            f"The patient lies {apart_mm:.0f} mm from the planning CT, which is no set-up error: the scan is not in "
-            "the plan's coordinates. Give its isocentre with --isocentre, or pass --couch-shift."
-        )
-    return f"The doses include the day's set-up error of {apart_mm:.1f} mm."

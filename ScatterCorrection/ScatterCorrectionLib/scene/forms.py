@@ -43,7 +43,7 @@ def _virtual_ct() -> Form:
         *_placing_plan(),
         *_scan_files(),
     ]
-    purpose = "Deforms the planning CT to the day's anatomy. It cannot show what the planning CT lacks, such as fluid."
+    purpose = "Deforms the planning CT to the day's anatomy. New gas and fluid are taken from the day's image."
     return Form("virtualCt", "Make a virtual CT", purpose, inputs, [DeformationSettings], _virtual_arguments)
 
 

@@ -27,7 +27,9 @@ def run(
     chosen, network = ComparisonSettings.from_values(settings), open_model(model)
     given = given_plan(plan, folder) if plan else None
     with progress.stage("Reading the scan", 0.0, 0.03):
-        opened = open_scan(scan, chosen.day.reading, None if chosen.couch_shift else given)
+        opened = open_scan(
+            scan, chosen.day.reading, None if chosen.couch_shift else given, chosen.volume.water_mu_per_mm
+        )
     with progress.stage("", 0.03, 0.96):
         comparison = compare_corrections(
             opened,

@@ -21,6 +21,7 @@ def run(
 ) -> dict[str, Any]:
     chosen, network = ReconstructionSettings.from_values(settings), open_model(model)
     with progress.stage("Reading the scan", 0.0, 0.1):
-        opened = open_scan(scan, chosen.projections.day.reading, given_plan(plan, folder) if plan else None)
+        placing = given_plan(plan, folder) if plan else None
+        opened = open_scan(scan, chosen.projections.day.reading, placing, chosen.volume.water_mu_per_mm)
     with progress.stage("", 0.1, 1.0):
         return reconstruction_values(reconstruct(opened, chosen, prior, network))
