@@ -9,7 +9,8 @@ from DoseReadyLib.phases import find_phases
 from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.signal import find_breathing
 from ScatterCorrectionLib.geometry import Grid
-from ScatterCorrectionLib.reconstruction.fdk import fdk, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.rooster import rooster
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.simulation.settings import SimulationSettings

@@ -7,10 +7,11 @@ import numpy as np
 from DoseReadyLib import files, images
 from ScatterCorrectionLib.geometry import Geometry, Grid
 from ScatterCorrectionLib.placement import Placement
-from ScatterCorrectionLib.reconstruction.fdk import fdk, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.projectors import back_project, project
-from ScatterCorrectionLib.reconstruction.second_pass import fdk_with_prior
+from ScatterCorrectionLib.reconstruction.second_pass import fdk_in_two_passes
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 from ScatterCorrectionLib.scanners.reading import read_scan
 from Testing.Benchmarks._peers import remembered
@@ -114,7 +115,7 @@ def on_a_thorax():
         volumes = (
             fdk(scan, grid, FdkSettings(extend_truncated=False)),
             fdk(scan, grid),
-            fdk_with_prior(scan, grid, prior),
+            fdk_in_two_passes(scan, grid, prior),
         )
         errors_hu = [(volume - truth)[body] * 1000 / WATER_MU_PER_MM for volume in volumes]
         rows.append([name, *(f"{np.abs(error).mean():.0f} ({error.mean():+.0f})" for error in errors_hu)])

@@ -7,7 +7,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from ScatterCorrectionLib.geometry import Geometry, Grid
-from ScatterCorrectionLib.reconstruction.fdk import fdk, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.projectors import back_project, project
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM
 from ScatterCorrectionLib.scanners.reading import read_scan

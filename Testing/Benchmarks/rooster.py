@@ -11,7 +11,8 @@ from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.cycles import Breathing
 from ScatterCorrectionLib.breathing.signal import find_breathing
 from ScatterCorrectionLib.geometry import Grid
-from ScatterCorrectionLib.reconstruction.fdk import default_grid, fdk
+from ScatterCorrectionLib.reconstruction.coverage import default_grid
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.rooster import rooster
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.scanners.rtk import write_scan

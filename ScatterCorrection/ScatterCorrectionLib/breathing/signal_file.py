@@ -13,6 +13,7 @@ from DoseReadyLib.text_tables import number_in, read_lines, split_rows
 LARGEST_BYTES = 4_000_000
 WHAT = "The breathing signal"
 LONGEST_GAP_S = 1.0
+MOST_BINS = 20
 FULL_CYCLES = (1.0, 2 * np.pi, 100.0, 360.0)
 _ROLES = {"time": r"time|^t\b|^sec|^m?s$", "frame": r"frame|index|projection|^n[or]?\.?$|^#$", "phase": r"phase"}
 
@@ -22,6 +23,8 @@ def read_signal(path: Path, frames: int, times_s: FloatArray | None) -> tuple[Fl
     names, table = _table(path)
     clock_s, values = _clock_and_values(path, names, table)
     cycle = _full_cycle(values)
+    if cycle and 1 < np.ptp(values) < MOST_BINS and not (values % 1).any():
+        raise InputError(f'{WHAT} "{path}" holds the numbers of bins. Give the phases in percent, or the depths.')
     if cycle:
         values = np.unwrap(values / cycle, period=1.0)
     if len(values) != frames:
@@ -31,7 +34,7 @@ def read_signal(path: Path, frames: int, times_s: FloatArray | None) -> tuple[Fl
                 f'{WHAT} "{path}" has {len(values)} values for {frames} frames, and {lacking}. '
                 "Give one value for each frame."
             )
-        values = _at_times(path, clock_s, values, times_s - times_s[0])
+        values = _at_times(path, clock_s, values, times_s)
     return (values % 1, True) if cycle else (values, False)
 
 
@@ -89,7 +92,8 @@ def _full_cycle(values: FloatArray) -> float | None:
 
 
 def _at_times(path: Path, clock_s: FloatArray, values: FloatArray, times_s: FloatArray) -> FloatArray:
-    known_s = np.r_[0, clock_s[(clock_s > 0) & (clock_s < times_s[-1])], times_s[-1]]
+    """The scan's clock starts at its first frame, even if that was dark and is left out."""
+    known_s = np.r_[times_s[0], clock_s[(clock_s > times_s[0]) & (clock_s < times_s[-1])], times_s[-1]]
     if np.diff(known_s).max() > LONGEST_GAP_S:
         raise InputError(
             f'{WHAT} "{path}" runs from {clock_s[0]:g} to {clock_s[-1]:g} s, and leaves part of the scan\'s '

@@ -127,7 +127,7 @@ def _first_fields(motion: Motion | None, count: int, grid: Grid, scan: Scan) -> 
     fields = np.zeros((count, 3, *_shape(grid)), np.float32)
     if motion:
         for index, field in enumerate(fields):
-            along_z, along_y, along_x = motion.in_voxels(index, grid, scan.placement)[0]
+            along_z, along_y, along_x = motion.in_voxels(index, grid, scan.placement)
             field[:] = [to_native(part) / n for part, n in zip((along_y, along_x, along_z), _shape(grid), strict=True)]
     return fields
 

@@ -1,7 +1,7 @@
-"""Removes what FDK gets wrong at the edge of the field and far from the midplane, with a CT for what lay outside.
+"""Removes what FDK gets wrong at the edge of the field and far from the midplane.
 
-A coarse copy of the patient is made of the first reconstruction inside the field's circle and the CT outside it. It is
-projected and reconstructed, which shows FDK's smooth errors on this very anatomy. Nothing inside comes from the CT.
+A coarse copy of the patient is made of the first reconstruction inside the field's circle, and outside it of a CT or
+what fits the projections. It is projected and reconstructed, which shows FDK's smooth errors on this very anatomy.
 """
 
 import math
@@ -17,7 +17,8 @@ from ScatterCorrectionLib.reconstruction.coverage import default_grid, field_of_
 from ScatterCorrectionLib.reconstruction.fdk import DEFAULTS, fdk
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.filtering import binning_for
-from ScatterCorrectionLib.reconstruction.projectors import project
+from ScatterCorrectionLib.reconstruction.projectors import from_native, project
+from ScatterCorrectionLib.reconstruction.surroundings import surroundings_of
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan, square_means
 
 VOXEL_MM = 4.0
@@ -26,7 +27,7 @@ RAGGED_END_MM = 8.0
 """A deformed CT's last slices are partly empty."""
 
 
-def fdk_with_prior(scan: Scan, grid: Grid, prior: sitk.Image, settings: FdkSettings = DEFAULTS) -> FloatArray:
+def fdk_in_two_passes(scan: Scan, grid: Grid, prior: sitk.Image | None, settings: FdkSettings = DEFAULTS) -> FloatArray:
     """As `fdk`. The prior is in HU and in the scan's patient coordinates, as a virtual CT is, with the day's couch."""
     with progress.stage("", 0.0, 0.6):
         mu = fdk(scan, grid, settings)
@@ -36,12 +37,17 @@ def fdk_with_prior(scan: Scan, grid: Grid, prior: sitk.Image, settings: FdkSetti
         return mu - scan.placement.to_scanner(error, grid, outside=0.0) * (mu != 0)
 
 
-def _error_of_fdk(scan: Scan, grid: Grid, prior: sitk.Image, settings: FdkSettings) -> FloatArray:
+def _error_of_fdk(scan: Scan, grid: Grid, prior: sitk.Image | None, settings: FdkSettings) -> FloatArray:
     scan = scan.binned(binning_for(scan.geometry, grid))
     x_mm, y_mm, _ = grid.axes_mm()
     inside = np.hypot(x_mm, y_mm[:, None]) <= field_radius_mm(scan.geometry)
-    with progress.stage("", 0.0, 0.3):
-        patient = np.where(inside, fdk(scan, grid, settings), _attenuation(prior, scan, grid))
+    with progress.stage("", 0.0, 0.2):
+        if prior is None:
+            outside = from_native(surroundings_of(scan, None, settings.fdk_device).mu_on(grid))
+        else:
+            outside = _attenuation(prior, scan, grid)
+    with progress.stage("", 0.2, 0.3):
+        patient = np.where(inside, fdk(scan, grid, settings), outside)
     with progress.stage("", 0.3, 0.7):
         copy = Scan(project(patient, grid, scan.geometry, settings.fdk_device), scan.geometry)
     with progress.stage("", 0.7, 1.0):

@@ -74,10 +74,12 @@ def read(folder: Path) -> Recording:
     times_ms = np.array([entry.optional_number("DeltaMs") for entry in kept], float)
     if treated := sum(entry.text("MVOn").lower() == "true" for entry in kept):
         notes += (f"The treatment beam was on in {treated} frames, and adds scatter that no correction here models.",)
+    filter_name, air_counts_per_mas = _calibration(folder)
     return Recording(
         frames,
         geometry,
-        air_counts_per_mas=_calibrated_air_counts_per_mas(folder),
+        air_counts_per_mas=air_counts_per_mas,
+        elekta_filter=filter_name,
         customary_air_counts_per_mas=FULL_SCALE / CUSTOMARY_FULL_SCALE_MAS,
         border_pixels=BORDER_PIXELS,
         finest_pixel_mm=VENDORS_PIXEL_MM,
@@ -123,12 +125,15 @@ def _geometry(entries: list[Element], shape: tuple[int, int]) -> Geometry:
     return Geometry.circular(angles_deg, shape, PANEL_MM / shape[1], SOURCE_AXIS_MM, SOURCE_DETECTOR_MM, centres_mm)
 
 
-def _calibrated_air_counts_per_mas(folder: Path) -> float | None:
-    """XVI's reconstruction settings hold the level of its flood field, with the bow-tie (F1) and without (F0)."""
+def _calibration(folder: Path) -> tuple[str | None, float | None]:
+    """From XVI's reconstruction settings: the filter, and the counts per mAs of its flood field."""
+    filter_name = None
     for file in (file for inner in files_in(folder, "Reconstruction") for file in files_in(inner, r".*\.INI(\.XVI)?")):
         values = dict(re.findall(r"^ *(\w+) *= *(\S+)", file.read_text("latin-1").lower(), re.MULTILINE))
-        flood = {"f0": "floodimageopen", "f1": "floodimagefilter"}.get(values.get("kvfilter", ""))
+        if not (flood := {"f0": "floodimageopen", "f1": "floodimagefilter"}.get(values.get("kvfilter", ""))):
+            continue
+        filter_name = values["kvfilter"].upper()
         counts, current_ma, pulse_ms = (number_in(values.get(f"{flood}{n}", "")) or 0 for n in ("norm", "ma", "ms"))
         if min(counts, current_ma, pulse_ms) > 0:
-            return counts / (current_ma * pulse_ms / 1000)
-    return None
+            return filter_name, counts / (current_ma * pulse_ms / 1000)
+    return filter_name, None

@@ -9,19 +9,19 @@ import numpy as np
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_files import image_suffix
-from ScatterCorrectionLib.scan import Scan
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 from ScatterCorrectionLib.scanners import elekta, rtk, varian_hnd, varian_xim
 from ScatterCorrectionLib.scanners.air import require_matching_air
 from ScatterCorrectionLib.scanners.binning import Binning
 from ScatterCorrectionLib.scanners.calibration import calibrate
+from ScatterCorrectionLib.scanners.elekta_filter import with_bow_tie
 from ScatterCorrectionLib.scanners.normalisation import Normalised, normalise
-from ScatterCorrectionLib.scanners.recording import Frames, Recording
+from ScatterCorrectionLib.scanners.recording import Frames, Recording, files_in
 from ScatterCorrectionLib.scanners.settings import ReadSettings
 
 VENDORS = (elekta, varian_xim, varian_hnd)
 FORMATS = (*VENDORS, rtk)
-LARGEST_LINE_INTEGRAL = 50.0
-"""2.5 m of water."""
+LONGEST_PATH_IN_WATER_MM = 2500.0
 _DEFAULTS = ReadSettings()
 _NO_POSITION_NOTE = "The scan does not say how the patient lay, so it is taken as head first supine."
 
@@ -35,12 +35,15 @@ def is_scan(path: Path | str) -> bool:
         return False
 
 
-def read_scan(path: Path | str, settings: ReadSettings = _DEFAULTS) -> Scan:
-    """`path` is the scan's folder, or its XML, its stack or one of its frames."""
+def read_scan(path: Path | str, settings: ReadSettings = _DEFAULTS, water_mu_per_mm: float | None = None) -> Scan:
+    """`path` is the scan's folder, or its XML, its stack or one of its frames.
+
+    `water_mu_per_mm` only tells line integrals on another scale from counts.
+    """
     path = Path(path)
     try:
         with progress.stage("Reading the scan", 0.0, 0.1):
-            recording = _with_air(read_recording(path), settings.air_scan)
+            recording = _with_air(read_recording(path), settings.air_scan, water_mu_per_mm or WATER_MU_PER_MM)
             binning = Binning.of(recording, settings.detector_binning)
         if recording.holds_counts:
             with progress.stage("Reading the scan", 0.1, 0.25):
@@ -52,6 +55,10 @@ def read_scan(path: Path | str, settings: ReadSettings = _DEFAULTS) -> Scan:
     except OSError as error:
         raise InputError(f'"{error.filename or path}" cannot be read: {error.strerror}.') from error
     scan = _scan(path, recording, normalised, binning, settings)
+    if settings.elekta_filter and (scan.state != "raw" or scan.scanner == "varian"):
+        raise InputError(f'"{path}" does not hold the counts of an Elekta scanner. Leave out --elekta-filter.')
+    if settings.elekta_filter or (scan.scanner == "elekta" and "state" not in recording.stated):
+        scan = with_bow_tie(scan, settings.elekta_filter or recording.elekta_filter)
     with progress.stage("Reading the scan", 0.9, 1.0):
         if recording.tilts is None:
             return scan
@@ -65,14 +72,15 @@ def read_recording(path: Path) -> Recording:
     if not path.exists():
         raise InputError(f'The scan "{path}" does not exist. Check the path.')
     if (folder := _folder_of(path)) is None or not (found := [one for one in FORMATS if one.recognises(folder)]):
-        inner = sorted(entry.name for entry in path.iterdir() if entry.is_dir() and is_scan(entry)) if folder else []
+        inner = [entry.name for entry in files_in(path, ".*") if entry.is_dir() and is_scan(entry)]
         raise InputError(
             f'"{path}" is not a cone-beam scan. '
             + (
                 f"Give one of the folders in it: {', '.join(inner[:10])}."
                 if inner
                 else "Give the folder with Elekta's _Frames.xml, Varian's Scan.xml or ProjectionInfo.xml, or RTK's "
-                "geometry.xml, and its frames."
+                "geometry.xml, and its frames. For a cone-beam CT that the scanner has already reconstructed, use "
+                "virtual-ct."
             )
         )
     # Users of RTK keep its files in the scanner's folder, so only a stack that is named outranks the frames.
@@ -109,14 +117,15 @@ def _require_possible_geometry(recording: Recording, path: Path) -> None:
         raise InputError(f'The frames of "{path}" are too small to hold an image. Export them again.')
 
 
-def _with_air(recording: Recording, air_scan: str | None) -> Recording:
+def _with_air(recording: Recording, air_scan: str | None, water_mu_per_mm: float) -> Recording:
     frames = recording.frames
     if not recording.holds_counts:
-        are_counts = np.percentile(frames.read(frames.count // 2), 99) > LARGEST_LINE_INTEGRAL
+        are_counts = np.percentile(frames.read(frames.count // 2), 99) > LONGEST_PATH_IN_WATER_MM * water_mu_per_mm
         if are_counts and not air_scan:
             raise InputError(
                 f'"{frames.source}" holds floating-point values, which stand for line integrals, but they are far too '
-                "large. If they are counts, save them as integers or give an air scan."
+                "large. If they are counts, save them as integers or give an air scan. If water attenuates far more "
+                "than 0.02 per mm in them, give --water-mu."
             )
         if air_scan and not are_counts:
             raise InputError(f'"{frames.source}" holds line integrals, which need no air scan. Leave it out.')

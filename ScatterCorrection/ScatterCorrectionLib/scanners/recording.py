@@ -53,6 +53,7 @@ class Recording:
     air_counts_per_mas: float | None = None
     """From the scanner's calibration, where it has already divided the frames by its air scan."""
     customary_air_counts_per_mas: float = 0.0
+    elekta_filter: str | None = None
     border_pixels: int = 0
     """At each edge of the panel, which hold no image."""
     tilts: FloatArray | None = None

@@ -24,6 +24,10 @@ GEOMETRY_NAME, STACK_NAME, AIR_NAME, DETAILS_NAME = "geometry.xml", "projections
 FORMAT_VERSION = 1
 FEWEST_SHORT_COUNTS = 100
 """A scan with a fainter pixel is written in 32 bits, so that rounding never costs more than 0.5%."""
+_AXES_NOTE = (
+    "RTK's axes are taken as IEC 61217's. If RTK converted this scan from Elekta's or Varian's files, the image is "
+    "mirrored: read those files instead."
+)
 
 
 def recognises(folder: Path) -> bool:
@@ -50,7 +54,7 @@ def read(folder: Path) -> Recording:
         )
     frames = replace(frames, angles_rad=geometry.angles_rad, shift_mm=float(np.median(geometry.centres_mm[:, 0])))
     recording = Recording(frames, geometry, holds_counts=frames.read(0).dtype.kind != "f", tilts=tilts)
-    return _with_details(recording, folder) if (folder / DETAILS_NAME).exists() else recording
+    return _with_details(recording, folder) if (folder / DETAILS_NAME).exists() else recording.noted(_AXES_NOTE)
 
 
 def read_stack(path: Path) -> Frames:
@@ -124,7 +128,7 @@ def _with_details(recording: Recording, folder: Path) -> Recording:
     try:
         details = json.loads(path.read_bytes())
         if "doseready_scan" not in details:
-            return recording
+            return recording.noted(_AXES_NOTE)
         if details["doseready_scan"] != FORMAT_VERSION:
             raise InputError(f'"{path}" was written by a newer DoseReady. Update it.')
         kvp, water_mu, air_counts = (_positive(details[name]) for name in ("kvp", "water_mu_per_mm", "air_counts"))

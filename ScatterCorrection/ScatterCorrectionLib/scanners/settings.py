@@ -21,6 +21,13 @@ class ReadSettings(Settings):
     air_scan: str | None = setting(
         None, "A scan or one frame without patient and couch, with the same voltage, filter and detector position."
     )
+    elekta_filter: str | None = setting(
+        None,
+        "F1 for Elekta's bow-tie, and F0 for none. By default what the export states, or else F1 if the detector is "
+        "shifted.",
+        choices=("F0", "F1"),
+        advanced=True,
+    )
     detector_binning: int | None = setting(
         None,
         "Pixels a side to merge into one. By default a scanner's frames are binned to about 0.8 mm, and an RTK stack "

@@ -11,13 +11,14 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.threads import one_blas_thread
 from ScatterCorrectionLib.reconstruction.projectors import project
 from ScatterCorrectionLib.scan import Scan
+from ScatterCorrectionLib.scanners.elekta_filter import knows_air
 from ScatterCorrectionLib.scatter.coarse import CoarseScan, detail_shape, evenly_chosen, resized
 from ScatterCorrectionLib.scatter.hardening import Hardening, beam_notes, bone_in
 from ScatterCorrectionLib.scatter.preview import Preview, depths_in
 from ScatterCorrectionLib.scatter.removal import corrected, primary_line_integrals, require_uncorrected
 from ScatterCorrectionLib.scatter.settings import KernelSettings
 from ScatterCorrectionLib.scatter.superposition import KERNEL_SHAPE, scatter_in
-from ScatterCorrectionLib.scatter.tissue_level import calibrated
+from ScatterCorrectionLib.scatter.tissue_level import calibrated, shading_notes
 
 BONE_FRAMES = 180
 
@@ -39,10 +40,12 @@ def correct_by_kernels(scan: Scan, settings: KernelSettings | None = None) -> Sc
         hardening, scatter = replace(hardening, scale=scale), scatter_in(small, depths_mm, strength)
         bone = _bone(detail, scatter, hardening)
     with progress.stage("Removing scatter", 0.7, 1.0):
-        return corrected(scan, scatter, hardening, bone).noted(
-            f"Scatter was estimated by kernels, at a strength of {strength:.2f}. {note}",
-            *beam_notes(scan),
-        )
+        with progress.stage("", 0.0, 0.9):
+            result = corrected(scan, scatter, hardening, bone)
+        with progress.stage("", 0.9, 1.0):
+            shading = [] if knows_air(scan) else shading_notes(result)
+    note = f"Scatter was estimated by kernels, at a strength of {strength:.2f}. {note}"
+    return result.noted(note, *beam_notes(scan), *shading)
 
 
 def _bone(scan: CoarseScan, scatter: FloatArray, hardening: Hardening) -> FloatArray:

@@ -1,17 +1,14 @@
-"""A trained ScatterNet, and its file: weights as safetensors, with JSON in the header. Loading one runs no code."""
+"""A trained ScatterNet, and its file."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from DoseReadyLib import __version__
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output
+from ScatterCorrectionLib.scatter.array_files import FAULTS, read_arrays, read_header, write_arrays
 from ScatterCorrectionLib.scatter.forms import FORMS
 from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 
@@ -46,8 +43,7 @@ class ScatterModel:
 
 def save_model(model: ScatterModel, path: Path | str, overwrite: bool = False) -> None:
     header = {"format_version": FORMAT_VERSION, "written_by": __version__} | model.summary()
-    with new_output(Path(path), overwrite) as draft:
-        draft.write_bytes(safetensors.numpy.save(model.weights, {HEADER_KEY: json.dumps(header)}))
+    write_arrays(Path(path), model.weights, HEADER_KEY, header, overwrite)
 
 
 def load_model(path: Path | str) -> ScatterModel:
@@ -58,12 +54,10 @@ def load_model(path: Path | str) -> ScatterModel:
         '"doseready train-scatter".'
     )
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()[HEADER_KEY])
-            weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
-        model = _model(header, weights) if header["format_version"] <= FORMAT_VERSION else None
+        header = read_header(Path(path), HEADER_KEY)
+        model = _model(header, read_arrays(Path(path))) if header["format_version"] <= FORMAT_VERSION else None
         is_sound = model is None or (model.protocols and _weights_fit(model))
-    except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
+    except FAULTS as error:
         raise damaged from error
     if model is None:
         raise InputError(

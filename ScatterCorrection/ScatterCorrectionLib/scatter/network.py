@@ -10,12 +10,13 @@ from DoseReadyLib.networks import runtime
 from DoseReadyLib.networks.weights import with_weights
 from DoseReadyLib.threads import one_blas_thread
 from ScatterCorrectionLib.scan import Scan
+from ScatterCorrectionLib.scanners.elekta_filter import knows_air
 from ScatterCorrectionLib.scatter.forms import FORMS
 from ScatterCorrectionLib.scatter.model import ScatterModel
 from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 from ScatterCorrectionLib.scatter.removal import require_uncorrected, scan_name
 from ScatterCorrectionLib.scatter.settings import ModelSettings
-from ScatterCorrectionLib.scatter.tissue_level import tissue_notes
+from ScatterCorrectionLib.scatter.tissue_level import shading_notes, tissue_notes
 from ScatterCorrectionLib.scatter.unet import ScatterNet
 
 PIXELS_PER_BATCH = 2**17
@@ -31,7 +32,8 @@ def correct_with_model(scan: Scan, model: ScatterModel, settings: ModelSettings 
     network = with_weights(ScatterNet(form.inputs, form.outputs), model.weights).placed_on(device).eval()
     with progress.stage("Removing scatter by ScatterNet", 0.0, 1.0):
         corrected = form.corrected(scan, lambda inputs: outputs_of(network, inputs), bool(unlike))
-    return corrected.noted(*model.notes(), *unlike, *tissue_notes(corrected))
+    shading = [] if knows_air(scan) else shading_notes(corrected)
+    return corrected.noted(*model.notes(), *unlike, *tissue_notes(corrected), *shading)
 
 
 def outputs_of(network: ScatterNet, inputs: FloatArray) -> FloatArray:

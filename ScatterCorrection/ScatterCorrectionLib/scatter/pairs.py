@@ -1,23 +1,22 @@
 """Raw frames beside their prior-based correction, made once for each patient of a cohort and kept in a file."""
 
 import hashlib
-import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from DoseReadyLib import __version__, progress
 from DoseReadyLib.cohort_files import PatientFiles
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output
 from DoseReadyLib.phases import find_phases
+from DoseReadyLib.provenance import provenance_of
 from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.signal import find_breathing
+from ScatterCorrectionLib.prior_match import match_prior
 from ScatterCorrectionLib.scanners.reading import read_scan
+from ScatterCorrectionLib.scatter.array_files import FAULTS, read_arrays, read_header, write_arrays
 from ScatterCorrectionLib.scatter.coarse import evenly_chosen, resized
 from ScatterCorrectionLib.scatter.forms import FORMS, Examples
 from ScatterCorrectionLib.scatter.prior import prior_correction
@@ -26,7 +25,6 @@ from ScatterCorrectionLib.scatter.removal import require_uncorrected
 from ScatterCorrectionLib.scatter.settings import ScatterTrainingSettings
 from ScatterCorrectionLib.scatter.unet import SIDE_MULTIPLE
 from ScatterCorrectionLib.simulation.simulate import SIMULATED_SCAN
-from ScatterCorrectionLib.virtual.virtual_ct import virtual_ct
 
 ROLES = {"scan": re.compile(r"scan|projections|img_[\d.]+"), "ct": re.compile(r"(4d[-_ ]?)?ct(_phase\d+)?|prior")}
 PHASE_SUFFIX = re.compile(r"_phase\d+", re.IGNORECASE)
@@ -71,8 +69,11 @@ def pairs_of(patient: Patient, settings: ScatterTrainingSettings) -> Pairs:
     require_uncorrected(scan)
     with progress.stage("", 0.0, 0.7):
         prior = [phase.read() for phase in find_phases(patient.ct)]
+        # No export states the position, and a cohort has no place for it.
+        position = scan.provenance.patient_position or provenance_of(prior[0]).patient_position
+        scan = replace(scan, provenance=replace(scan.provenance, patient_position=position))
         weights = bin_weights(find_breathing(scan), len(prior)) if len(prior) > 1 else None
-        virtual = virtual_ct(scan, prior, settings.virtual, weights=weights)
+        virtual = match_prior(scan, prior, settings.virtual, weights).virtual
     with progress.stage("", 0.7, 1.0):
         correction = prior_correction(scan, virtual.phases, weights, settings.prior)
     frames = evenly_chosen(len(scan.geometry), settings.frames_per_scan)
@@ -90,16 +91,13 @@ def pairs_of(patient: Patient, settings: ScatterTrainingSettings) -> Pairs:
 
 
 def save_pairs(pairs: Pairs, path: Path) -> None:
-    header = json.dumps({"protocol": vars(pairs.protocol), "is_simulated": pairs.is_simulated})
-    with new_output(path, overwrite=True) as draft:
-        draft.write_bytes(safetensors.numpy.save(vars(pairs.examples), {"pairs": header}))
+    header = {"protocol": vars(pairs.protocol), "is_simulated": pairs.is_simulated}
+    write_arrays(path, vars(pairs.examples), "pairs", header, overwrite=True)
 
 
 def load_pairs(path: Path) -> Pairs:
     try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()["pairs"])
-            examples = Examples(**{name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118 - not a dict
+        header, examples = read_header(path, "pairs"), Examples(**read_arrays(path))
         return Pairs(examples, ScanProtocol.from_values(header["protocol"]), bool(header["is_simulated"]))
-    except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
+    except FAULTS as error:
         raise InputError(f'Checkpoint "{path}" is damaged. Delete it to make those pairs afresh.') from error

@@ -4,7 +4,8 @@ import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
 from ScatterCorrectionLib.geometry import Geometry, Grid
-from ScatterCorrectionLib.reconstruction.fdk import default_grid, fdk, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import default_grid, field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.projectors import project
 from ScatterCorrectionLib.scan import Scan

@@ -12,7 +12,8 @@ from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.threads import in_threads, one_blas_thread
 from ScatterCorrectionLib.scan import Scan
-from ScatterCorrectionLib.scatter.coarse import CoarseScan, detail_shape, resized
+from ScatterCorrectionLib.scanners.elekta_filter import knows_air
+from ScatterCorrectionLib.scatter.coarse import CoarseScan, air_of, detail_shape, resized
 from ScatterCorrectionLib.scatter.hardening import Hardening
 from ScatterCorrectionLib.scatter.prior_fit import Fit, fitted
 from ScatterCorrectionLib.scatter.prior_projections import PriorProjections, project_prior
@@ -58,13 +59,13 @@ def prior_correction(
     covered = prior.covered_rows(scan.geometry).min(axis=(0, 2)) > 0
     notes = _coverage_notes(scan, covered)
     with progress.stage("Estimating scatter", 0.35, 0.85):
-        start, knows_air = Fit.of(detail, Hardening.of(scan), prior), scan.air is not None
-        knows_beam = knows_air and scan.kvp is not None and scan.state == "raw"
-        fit = fitted(start, settings if is_robust else replace(settings, prior_updates=0), knows_air, knows_beam)
+        start, has_air = Fit.of(detail, Hardening.of(scan), prior), knows_air(scan)
+        knows_beam = has_air and scan.kvp is not None and scan.state == "raw"
+        fit = fitted(start, settings if is_robust else replace(settings, prior_updates=0), has_air, knows_beam)
         _require_match(scan, start, fit)
-        if not knows_air:
+        if not has_air:
             scan, detail = _with_air(scan, fit.scan.air), replace(detail, air=resized(fit.scan.air, detail.air.shape))
-            notes.append("The scan has no air scan, so the beam's scale and profile were fitted to the prior.")
+            notes.append("With no air scan that shows them, the beam's scale and profile were fitted to the prior.")
         if is_robust:
             scatter, hardening = fit.scatter, fit.hardening
             measured = primary_line_integrals(detail, resized(scatter, detail.air.shape))
@@ -101,7 +102,7 @@ def _by_median(scan: CoarseScan, prior: PriorProjections, settings: PriorSetting
 def _with_air(scan: Scan, air: FloatArray) -> Scan:
     """The same signal."""
     air = resized(np.log(air), scan.geometry.shape)
-    return replace(scan, line_integrals=scan.line_integrals + air, air=np.exp(air))
+    return replace(scan, line_integrals=scan.line_integrals + (air - np.log(air_of(scan))), air=np.exp(air))
 
 
 def _coverage_notes(scan: Scan, covered: BoolArray) -> list[str]:

@@ -18,6 +18,7 @@ CHECKED_FRAMES = 60
 MOST_STRENGTH, STRENGTH_TOLERANCE = 3.0, 0.005
 LEAST_TISSUE_VOXELS = 30
 USUAL_TISSUE_HU = (-50.0, 100.0)
+NOTED_SHADING_HU = 120.0
 
 
 def calibrated(
@@ -50,17 +51,39 @@ def calibrated(
 
 
 def tissue_notes(corrected: Scan) -> list[str]:
-    few = corrected.of_frames(evenly_chosen(len(corrected.geometry), CHECKED_FRAMES))
-    preview = Preview(resized_geometry(few.geometry, CALIBRATION_SHAPE))
-    mu = preview.reconstructed(resized(few.line_integrals, CALIBRATION_SHAPE))
-    tissue = deep_tissue(mu)
-    hu = 0.0 if tissue is None else 1000 * (float(np.median(mu[tissue])) / WATER_MU_PER_MM - 1)
+    tissue_hu = _deep_tissue_hu(corrected)
+    hu = float(np.median(tissue_hu)) if tissue_hu.size else 0.0
     if USUAL_TISSUE_HU[0] <= hu <= USUAL_TISSUE_HU[1]:
         return []
     return [
         f"After the correction, deep soft tissue reads {hu:.0f} HU. Unless this is a phantom, the HU are wrong: "
         "the scan's grid, filter or air scan may differ from the training scans'."
     ]
+
+
+def shading_notes(corrected: Scan) -> list[str]:
+    """A wrong profile of the beam leaves rings round the axis, which no median shows."""
+    tissue_hu = _deep_tissue_hu(corrected)
+    if not tissue_hu.size:
+        return []
+    inner, *_, outer = map(np.median, np.array_split(tissue_hu, 4))
+    if abs(inner - outer) <= NOTED_SHADING_HU:
+        return []
+    return [
+        f"After the correction, soft tissue reads {inner:.0f} HU near the axis and {outer:.0f} HU far from it, so the "
+        "HU are wrong. Give an air scan or, on Elekta, the right --elekta-filter; or correct with a prior CT."
+    ]
+
+
+def _deep_tissue_hu(corrected: Scan) -> FloatArray:
+    """From the axis outwards."""
+    few = corrected.of_frames(evenly_chosen(len(corrected.geometry), CHECKED_FRAMES))
+    preview = Preview(resized_geometry(few.geometry, CALIBRATION_SHAPE))
+    mu = preview.reconstructed(resized(few.line_integrals, CALIBRATION_SHAPE))
+    if (tissue := deep_tissue(mu)) is None:
+        return np.empty(0)
+    x_mm, y_mm, _ = preview.grid.axes_mm()
+    return 1000 * (mu[tissue][np.argsort(np.hypot(x_mm[tissue[2]], y_mm[tissue[1]]))] / WATER_MU_PER_MM - 1)
 
 
 def deep_tissue(mu: FloatArray) -> tuple[IntArray, ...] | None:

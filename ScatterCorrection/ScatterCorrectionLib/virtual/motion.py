@@ -40,20 +40,12 @@ class Motion:
     def __len__(self) -> int:
         return len(self.to_mid)
 
-    def in_voxels(self, phase: int, grid: Grid, placement: Placement) -> tuple[FloatArray, FloatArray]:
-        """`to_mid` and `from_mid` as float32 [(z, y, x), z, y, x], in voxels of the grid."""
+    def in_voxels(self, phase: int, grid: Grid, placement: Placement) -> FloatArray:
+        """`to_mid` as float32 [(z, y, x), z, y, x], in voxels of the grid."""
         reference = placement.image_on(grid, np.zeros(grid.shape, np.uint8))
         to_voxels = (placement.scanner_to_patient()[:3, :3] / grid.spacing_mm)[:, ::-1].astype(np.float32)
-        to_mid, from_mid = (
-            np.moveaxis(
-                sitk.GetArrayFromImage(sitk.Resample(field[phase], reference, useNearestNeighborExtrapolator=True))
-                @ to_voxels,
-                -1,
-                0,
-            ).astype(np.float32, order="C")
-            for field in (self.to_mid, self.from_mid)
-        )
-        return to_mid, from_mid
+        to_mid = sitk.Resample(self.to_mid[phase], reference, useNearestNeighborExtrapolator=True)
+        return np.moveaxis(sitk.GetArrayFromImage(to_mid) @ to_voxels, -1, 0).astype(np.float32, order="C")
 
 
 def motion_of(phases: list[sitk.Image], spacing_mm: float = VirtualCtSettings.registration_spacing_mm) -> Motion:

@@ -100,7 +100,7 @@ def _corrected(expected: list[Volume], scan: Scan, weights: FloatArray, seen: Vo
             projected = projector.forward(to_native(_attenuation(expected[n], scan)), frames_of[n]).transpose(0, 2, 1)
             residual[frames_of[n]] -= weights[frames_of[n], n, None, None].astype(np.float32) * projected
     sigma_frames = np.radians(EVEN_OVER_DEG) / np.abs(np.diff(np.unwrap(geometry.angles_rad))).mean()
-    sigma_pixels = SMOOTH_RESIDUAL_MM * geometry.magnification() / geometry.pixel_mm[0]
+    sigma_pixels = SMOOTH_RESIDUAL_MM * geometry.magnification() / np.array(geometry.pixel_mm[::-1])
     residual -= _lasting_shading(residual, sigma_frames, sigma_pixels)
     filtered = FilteredFrames(replace(scan, line_integrals=residual), grid, RESIDUAL_FILTER)
     blocks = (slice(first, first + FRAMES_PER_BLOCK) for first in range(0, len(geometry), FRAMES_PER_BLOCK))
@@ -119,9 +119,9 @@ def _corrected(expected: list[Volume], scan: Scan, weights: FloatArray, seen: Vo
     return phases
 
 
-def _lasting_shading(residual: FloatArray, sigma_frames: float, sigma_pixels: float) -> FloatArray:
+def _lasting_shading(residual: FloatArray, sigma_frames: float, sigma_pixels: FloatArray) -> FloatArray:
     """What is smooth and outlasts a breath: scatter, and errors outside the field of view."""
-    widths = np.maximum(np.rint(np.sqrt(12) * np.array([sigma_frames, sigma_pixels, sigma_pixels])), 1).astype(int)
+    widths = np.maximum(np.rint(np.sqrt(12) * np.array([sigma_frames, *sigma_pixels])), 1).astype(int)
     return ndimage.uniform_filter(residual, widths, mode="nearest")
 
 

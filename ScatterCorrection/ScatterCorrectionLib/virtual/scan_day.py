@@ -5,6 +5,7 @@ from ScatterCorrectionLib.reconstruction.coverage import default_grid, field_of_
 from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
+from ScatterCorrectionLib.scatter.removal import scan_name
 from ScatterCorrectionLib.virtual.day import Day, grid_round, without_rim
 from ScatterCorrectionLib.virtual.volumes import Volume, box_mm
 
@@ -19,8 +20,7 @@ def day_of_scan(scan: Scan, spacing_mm: float) -> tuple[Day, Scan]:
     grid = grid_round(box_mm(default_grid(scan.geometry, spacing_mm)), spacing_mm)
     hu = (fdk(scan, grid) / (scan.water_mu_per_mm or WATER_MU_PER_MM) - 1) * -AIR_HU
     seen = without_rim(field_of_view(scan.geometry, grid), grid)
-    name = f'scan "{scan.provenance.source}"' if scan.provenance.source else "scan"
-    return Day(Volume(hu, grid), seen, scan.placement, scan.provenance, name), scan
+    return Day(Volume(hu, grid), seen, scan.placement, scan.provenance, scan_name(scan)), scan
 
 
 def binned_for(scan: Scan, voxel_mm: float) -> Scan:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from DoseReadyLib import images, progress
+from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.provenance import provenance_of, with_provenance
+from DoseReadyLib.provenance import with_provenance
 from DoseReadyLib.threads import in_threads, one_blas_thread
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.scan import Scan
@@ -38,11 +38,6 @@ class VirtualCt:
     """The least ratio of volumes in any of the deformations. Above zero, none folds."""
     agreement: Agreement
     notes: tuple[str, ...]
-
-    def average(self) -> sitk.Image:
-        """The mean of the phases, which is what a 3D scan sees."""
-        first, total = self.phases[0], sum(images.values_of(phase) for phase in self.phases)
-        return with_provenance(images.image_like(np.divide(total, len(self.phases)), first), provenance_of(first))
 
 
 @one_blas_thread()

@@ -82,9 +82,9 @@ def binned(image: sitk.Image, spacing_mm: float) -> sitk.Image:
     return sitk.BinShrink(sitk.Cast(image, sitk.sitkFloat32), factors.astype(int).tolist())
 
 
-def volume_of(image: sitk.Image, grid: Grid, placement: Placement = PATIENT_AXES) -> Volume:
+def volume_of(image: sitk.Image, grid: Grid) -> Volume:
     """The image's edge is carried outwards."""
-    reference = placement.image_on(grid, np.zeros(grid.shape, np.uint8))
+    reference = PATIENT_AXES.image_on(grid, np.zeros(grid.shape, np.uint8))
     resampled = sitk.Resample(binned(image, min(grid.spacing_mm)), reference, useNearestNeighborExtrapolator=True)
     return Volume(sitk.GetArrayFromImage(resampled), grid)
 

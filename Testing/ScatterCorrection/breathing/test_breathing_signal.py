@@ -90,8 +90,9 @@ def test_a_signal_file_gives_the_same_phases_however_it_is_saved(case, tmp_path,
 def test_a_monitor_s_own_samples_are_read_at_the_frames_times(still, tmp_path):
     times_ms = np.arange(-2000, 63000, 40)
     path = written(tmp_path, ["time (ms)\tcm", *(f"{t}\t{np.cos(2 * np.pi * t / 5000):.4f}" for t in times_ms)])
-    breathing = find_breathing(replace(still, times_s=still.times_s + 500), path)
-    assert phase_error(breathing, still.times_s / 5 % 1) < 0.01
+    without_dark_frames = still.of_frames(slice(2, None))
+    breathing = find_breathing(without_dark_frames, path)
+    assert phase_error(breathing, without_dark_frames.times_s / 5 % 1) < 0.01
     assert "not checked" in breathing.notes[0]
 
 
@@ -122,6 +123,7 @@ def test_the_signal_of_another_scan_is_noted(case, tmp_path):
         (["1 2 3", "2 3 4"], "which is the signal"),
         (["0 1", "2 0", "1 1"], "do not all rise"),
         ([f"{t / 10} {np.sin(t / 5)}" for t in range(300)], "without a value"),
+        ([str(frame // 3 % 5) for frame in range(200)], "numbers of bins"),
         (["1"] * 200, "0 breaths"),
     ],
 )

@@ -6,9 +6,10 @@ from scipy.ndimage import gaussian_filter
 
 from DoseReadyLib.errors import InputError
 from ScatterCorrectionLib.geometry import Geometry, Grid
-from ScatterCorrectionLib.reconstruction.fdk import fdk, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
-from ScatterCorrectionLib.reconstruction.second_pass import fdk_with_prior
+from ScatterCorrectionLib.reconstruction.second_pass import fdk_in_two_passes
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 from Testing.ScatterCorrection.ellipsoids import Ellipsoid, exact_scan, phantom, region_errors, voxelised
 
@@ -109,7 +110,7 @@ def test_a_prior_removes_the_shading_from_arms_outside_the_field_and_brings_noth
     grid = Grid((80, 60, 5), (3.0,) * 3)
     inside = body.radius_on(grid, -20) < 1
     plain, guided = (
-        np.abs(gaussian_filter(in_hu(mu), 2)) for mu in (fdk(scan, grid), fdk_with_prior(scan, grid, prior))
+        np.abs(gaussian_filter(in_hu(mu), 2)) for mu in (fdk(scan, grid), fdk_in_two_passes(scan, grid, prior))
     )
     assert guided[inside].mean() < 5 < plain[inside].mean() / 4
     assert guided[lesion.radius_on(grid) < 1].mean() < 5

@@ -11,7 +11,8 @@ from DoseReadyLib.errors import InputError
 from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.cycles import Breathing
 from ScatterCorrectionLib.geometry import Grid
-from ScatterCorrectionLib.reconstruction.fdk import fdk, field_of_view
+from ScatterCorrectionLib.reconstruction.coverage import field_of_view
+from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.rooster import rooster
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.reconstruction.total_variation import denoise_in_space, to_temporal_corrections

@@ -90,9 +90,10 @@ def test_a_plain_rtk_scan_is_line_integrals_of_a_supine_patient_unless_told_othe
     folder = exports.write_plain_rtk(tmp_path / "scan", GEOMETRY, exports.shadows(GEOMETRY))
     scan = read_scan(folder / "projections.mha")
     assert (scan.state, scan.placement.patient_position, scan.water_mu_per_mm) == ("given", "HFS", None)
-    assert "head first supine" in scan.provenance.notes[0]
+    assert "head first supine" in scan.provenance.notes[-1]
     told = read_scan(folder, ReadSettings("FFS", (1, 2, 3), detector_binning=4))
-    assert (told.placement.patient_position, told.isocentre_mm, told.provenance.notes) == ("FFS", (1, 2, 3), ())
+    assert (told.placement.patient_position, told.isocentre_mm) == ("FFS", (1, 2, 3))
+    assert ["mirrored" in note for note in told.provenance.notes] == [True]
     assert told.line_integrals == pytest.approx(scan.binned(4).line_integrals, abs=1e-6)
     assert told.geometry.centres_mm == pytest.approx(GEOMETRY.binned(4).centres_mm)
     assert not is_scan(exports.write_stack(folder / "ct.mha", scan.line_integrals, (1, 1)))

@@ -162,6 +162,9 @@ def test_a_folder_of_scans_or_of_none_says_what_to_give(originals, tmp_path):
         read_scan(tmp_path)
     with pytest.raises(InputError, match="does not exist"):
         read_scan(tmp_path / "gone")
+    (tmp_path / "lone.xim").touch()
+    with pytest.raises(InputError, match="not a cone-beam scan"):
+        read_scan(tmp_path / "lone.xim")
     assert not is_scan(tmp_path) and not is_scan(tmp_path / "gone")
 
 
@@ -191,6 +194,34 @@ def test_elektas_unexposed_frames_are_left_out_and_the_treatment_beam_is_noted(t
     scan = read_scan(exports.write_elekta(tmp_path / "scan", geometry, np.full((6, 16, 16), 9000), changes=changes))
     assert np.degrees(scan.geometry.angles_rad) == pytest.approx([10, 30, 40, 50])
     assert all(words in " ".join(scan.provenance.notes) for words in ("treatment beam", "PixelFactor"))
+
+
+@pytest.mark.parametrize(
+    ("shift_mm", "stated", "given", "has_bow_tie"),
+    [
+        (0, "F1", None, True),
+        (115, "F0", None, False),
+        (115, "", None, True),
+        (0, "", None, False),
+        (0, "F0", "F1", True),
+    ],
+)
+def test_the_bow_tie_that_xvi_divided_out_returns_to_the_air_scan_alone(tmp_path, shift_mm, stated, given, has_bow_tie):
+    geometry = Geometry.circular([0, 90], (48, 48), 409.6 / 48, centres_mm=(shift_mm, 0))
+    folder = exports.write_elekta(tmp_path / "scan", geometry, np.full((2, 48, 48), 9000), flood_counts=18_750)
+    edit(next(folder.rglob("*.INI")), "KVFilter=F1", f"KVFilter={stated}")
+    scan = read_scan(folder, ReadSettings(elekta_filter=given))
+    assert np.ptp(scan.line_integrals) < 1e-5
+    assert (scan.air is not None) == has_bow_tie
+    assert any("--elekta-filter" in note for note in scan.provenance.notes) == (not stated)
+    if has_bow_tie:
+        assert abs(scan.geometry.columns_mm()[0, scan.air[0].argmax()]) < 5
+        assert scan.air.min() < 0.5
+
+
+def test_a_varian_scan_has_no_elekta_filter(originals):
+    with pytest.raises(InputError, match="Leave out --elekta-filter"):
+        read_scan(originals["TrueBeam"][0], ReadSettings(elekta_filter="F1"))
 
 
 def test_elekta_frames_that_are_numbered_anew_keep_their_order(originals, copy_of):

@@ -6,6 +6,7 @@ import pytest
 from DoseReadyLib.errors import InputError
 from ScatterCorrectionLib.geometry import Geometry
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM
+from ScatterCorrectionLib.scanners.elekta_filter import with_bow_tie
 from ScatterCorrectionLib.scatter.coarse import CoarseScan
 from ScatterCorrectionLib.scatter.hardening import Hardening
 from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
@@ -69,6 +70,13 @@ def test_the_kernels_find_their_own_strength(scatter, most_hu):
     assert mae_hu(corrected) < most_hu
     assert (corrected.state, corrected.water_mu_per_mm) == ("corrected", WATER_MU_PER_MM)
     assert "taken to be 0 HU" in corrected.provenance.notes[-1]
+
+
+def test_a_bow_tie_that_the_scanner_divided_out_is_assumed_or_else_its_shading_is_noted():
+    divided = replace(raw_scan(), air=None)
+    assumed, ignored = (correct_by_kernels(with_bow_tie(divided, name), WATER_PHANTOM) for name in ("F1", "F0"))
+    assert mae_hu(assumed) < 45 < mae_hu(ignored)
+    assert ["the HU are wrong" in scan.provenance.notes[-1] for scan in (assumed, ignored)] == [False, True]
 
 
 def test_a_short_scan_is_corrected():

@@ -9,10 +9,13 @@ import torch
 
 from DoseReadyLib.cohort_files import list_patients
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.files import write_image
 from DoseReadyLib.networks.weights import weights_of
 from DoseReadyLib.outputs import remove_scratch
 from DoseReadyLib.phases import find_phases
+from DoseReadyLib.provenance import with_provenance
 from ScatterCorrectionLib.geometry import Geometry
+from ScatterCorrectionLib.placement import Placement
 from ScatterCorrectionLib.scanners.rtk import write_scan
 from ScatterCorrectionLib.scatter import learning, training
 from ScatterCorrectionLib.scatter.forms import FORMS, Examples
@@ -23,7 +26,7 @@ from ScatterCorrectionLib.scatter.prior import prior_correction
 from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 from ScatterCorrectionLib.scatter.settings import ModelSettings, PriorSettings, ScatterTrainingSettings
 from ScatterCorrectionLib.scatter.unet import ScatterNet
-from Testing.ScatterCorrection.scatter.bodies import BODY, LUNG, ct_of, mae_hu, raw_scan
+from Testing.ScatterCorrection.scatter.bodies import BODY, CT_GRID, LUNG, ct_of, mae_hu, raw_scan
 
 
 def settings_of(**values):
@@ -92,6 +95,15 @@ def test_the_full_form_learns_from_the_128_central_rows_of_512(cohort):
     assert learning.learn([examples], [examples], "", settings).validation_loss < untaught
 
 
+def test_a_training_scan_that_states_no_position_lies_as_its_ct_does(cohort):
+    folder, settings = cohort / "Jones", settings_of(frames_per_scan=4)
+    supine = sitk.ReadImage(folder / "ct.mha")
+    prone = Placement(patient_position="FFP").to_patient(CT_GRID, sitk.GetArrayFromImage(supine))
+    write_image(with_provenance(prone, modality="CT", patient_position="FFP"), folder / "prone.mha")
+    first, second = (pairs_of(Patient("", folder / "scan", folder / ct), settings) for ct in ("ct.mha", "prone.mha"))
+    assert np.abs(first.examples.targets - second.examples.targets).mean() < 0.02
+
+
 def test_numbered_files_in_a_patients_folder_are_one_4d_ct(tmp_path):
     (tmp_path / "a" / "img_1.3.46").mkdir(parents=True)
     for number in range(2):
@@ -148,7 +160,9 @@ def test_damaged_foreign_and_newer_models_are_refused(tmp_path):
     save_model(model, path)
     whole = path.read_bytes()
     newer = safetensors.numpy.save({}, {HEADER_KEY: json.dumps({"format_version": 99})})
-    for content, cause in ((whole[:-9], "damaged"), (safetensors.numpy.save({}), "not a Scatter"), (newer, "newer")):
+    foreign, half_copied = safetensors.numpy.save({}), whole[: len(whole) // 2].ljust(len(whole), b"\0")
+    causes = {whole[:-9]: "damaged", half_copied: "damaged", foreign: "not a Scatter", newer: "newer"}
+    for content, cause in causes.items():
         path.write_bytes(content)
         with pytest.raises(InputError, match=cause):
             load_model(path)

@@ -9,6 +9,7 @@ from DoseReadyLib.provenance import Provenance
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.placement import Placement
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM
+from ScatterCorrectionLib.scanners.elekta_filter import with_bow_tie
 from ScatterCorrectionLib.scatter.prior import correct_with_prior
 from ScatterCorrectionLib.scatter.settings import PriorSettings
 from Testing.ScatterCorrection.ellipsoids import Ellipsoid
@@ -83,6 +84,11 @@ def test_without_an_air_scan_the_scale_and_the_bow_tie_are_found_from_the_prior(
     corrected = correct_with_prior(unscaled, [ct_of()])
     assert mae_hu(corrected) < 25
     assert "no air scan" in corrected.provenance.notes[-1]
+
+
+def test_an_assumed_bow_tie_and_a_flood_level_that_has_drifted_are_fitted_to_the_prior():
+    drifted = replace(raw_scan(), line_integrals=raw_scan().line_integrals + np.float32(0.2), air=None)
+    assert mae_hu(correct_with_prior(with_bow_tie(drifted, "F1"), [ct_of()])) < 25
 
 
 def test_line_integrals_on_another_scale_come_back_on_the_cts():

@@ -40,7 +40,7 @@ def test_a_field_moves_an_image_as_itk_does_however_the_patient_lies(seed, posit
     transform = sitk.DisplacementFieldTransform(sitk.Cast(motion.to_mid[0], sitk.sitkVectorFloat64))
     by_itk = placement.to_scanner(sitk.Resample(image, transform), VOXELS)[INNER]
     assert fields.warped(volume, VOXELS, field).values[INNER] == pytest.approx(by_itk, abs=1e-3)
-    indices = np.indices(VOXELS.shape) + motion.in_voxels(0, VOXELS, placement)[0]
+    indices = np.indices(VOXELS.shape) + motion.in_voxels(0, VOXELS, placement)
     assert ndimage.map_coordinates(volume.values, indices, order=1)[INNER] == pytest.approx(by_itk, abs=1e-3)
 
 

@@ -9,8 +9,10 @@ from DoseReadyLib import images
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image
 from DoseReadyLib.no_data import NO_DATA_HU
+from DoseReadyLib.provenance import Provenance
 from ScatterCorrectionLib.geometry import Geometry, Grid
 from ScatterCorrectionLib.placement import Placement
+from ScatterCorrectionLib.reconstruction.coverage import field_radius_mm
 from ScatterCorrectionLib.reconstruction.projectors import project
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
 from ScatterCorrectionLib.virtual.motion import motion_of
@@ -90,12 +92,13 @@ def test_on_a_3d_day_the_prior_keeps_its_own_breathing():
     assert any("not as on the day" in note for note in found.notes)
 
 
-def test_a_scan_gives_the_days_breathing_although_the_priors_is_shallower():
-    day = breathing_scan(frames=200, pixels=64, breaths=20)
+def test_a_scan_of_a_patient_on_one_side_gives_the_days_breathing_although_the_priors_is_shallower():
+    day, placement = breathing_scan(frames=200, pixels=64, breaths=20), Placement((5.0, 40.0, -60.0), "FFDL")
+    scan = replace(day.scan, isocentre_mm=placement.isocentre_mm, provenance=Provenance(patient_position="FFDL"))
     weights = np.eye(4)[np.rint(4 * day.phase).astype(int) % 4]
-    prior = [image(hu_of(chest(depth)), FAR_MM) for depth in (0.0, 0.4)]
-    found = virtual_ct(day.scan, prior, COARSE, weights)
-    errors_mm = [tumour_error_mm(ct, depth) for ct, depth in zip(found.phases, day.bin_depths(weights), strict=True)]
+    prior = [Placement(FAR_MM, "FFDL").to_patient(GRID, hu_of(chest(depth))) for depth in (0.0, 0.4)]
+    phases = [image(placement.to_scanner(ct, GRID)) for ct in virtual_ct(scan, prior, COARSE, weights).phases]
+    errors_mm = [tumour_error_mm(ct, depth) for ct, depth in zip(phases, day.bin_depths(weights), strict=True)]
     assert max(errors_mm) < 1.5
 
 
@@ -116,6 +119,27 @@ def test_the_couch_of_a_prone_scan_is_as_wide_as_the_projections_show():
     thickness_mm = 5 * density.sum(axis=0)
     assert x_mm[thickness_mm > 4][[0, -1]] == pytest.approx((-200, 240), abs=15)
     assert np.median(thickness_mm) == pytest.approx(0.4 * 20, abs=1.5)
+
+
+def test_a_thin_top_that_touches_the_back_stays_out_of_the_body_and_runs_on_beyond_the_field_of_view():
+    grid, back_mm, top_mm = Grid((128, 64, 60), (4.0,) * 3), 88, 8
+    x_mm, y_mm, _ = grid.axes_mm()
+    patient = np.float32(voxelised(chest(0.0, 700), grid) * (y_mm < back_mm)[:, None])
+    top = ((y_mm > back_mm) & (y_mm < back_mm + top_mm))[:, None] * (np.abs(x_mm) < 240)
+    geometry = Geometry.circular(np.arange(0, 360, 3), (48, 96), 5.6)
+    scan = Scan(project(np.float32(patient + WATER_MU_PER_MM * top), grid, geometry), geometry)
+    prior = Placement(FAR_MM).to_patient(grid, 1000 * (patient / np.float32(WATER_MU_PER_MM) - 1))
+
+    def water_behind_the_back_mm(whose_couch):
+        settings = VirtualCtSettings(virtual_spacing_mm=4, registration_spacing_mm=4, virtual_couch=whose_couch)
+        hu = Placement().to_scanner(virtual_ct(scan, [prior], settings).phases[0], grid)
+        return 4 * (hu[20:40, y_mm > back_mm] / 1000 + 1).sum(axis=1).mean(axis=0)
+
+    assert water_behind_the_back_mm("none").max() < top_mm / 4
+    with_top_mm = water_behind_the_back_mm("day")
+    assert field_radius_mm(geometry) < 180
+    assert with_top_mm[np.abs(x_mm) < 220] == pytest.approx(top_mm, abs=top_mm / 4)
+    assert x_mm[with_top_mm > top_mm / 2][[0, -1]] == pytest.approx((-240, 240), abs=15)
 
 
 def test_a_prior_of_something_else_is_refused():
