@@ -21,7 +21,7 @@ from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.reconstruction.surroundings import NATIVE, surroundings_of
 from ScatterCorrectionLib.reconstruction.total_variation import denoise_in_space, to_temporal_corrections
 from ScatterCorrectionLib.reconstruction.warping import resized, warped
-from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.virtual.motion import Motion
 
 DEFAULTS = RoosterSettings()
@@ -51,7 +51,7 @@ def rooster(
     `motion`, in the scan's patient coordinates, is the first guess of the motion and of what the scan did not see.
     """
     bins = _frames_by_bin(weights, len(scan.geometry), motion)
-    per_hu = (scan.water_mu_per_mm or WATER_MU_PER_MM) / 1000
+    per_hu = scan.assumed_water_mu_per_mm / 1000
     with one_blas_thread():
         with progress.stage("Finding the body and couch", 0, 0.05):
             around = surroundings_of(scan, motion.mid_position if motion else None, device)

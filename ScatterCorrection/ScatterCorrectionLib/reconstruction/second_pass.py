@@ -19,7 +19,7 @@ from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.filtering import binning_for
 from ScatterCorrectionLib.reconstruction.projectors import from_native, project
 from ScatterCorrectionLib.reconstruction.surroundings import surroundings_of
-from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan, square_means
+from ScatterCorrectionLib.scan import Scan, square_means
 
 VOXEL_MM = 4.0
 RADIUS_MM = 360.0
@@ -73,4 +73,4 @@ def _attenuation(prior: sitk.Image, scan: Scan, grid: Grid) -> FloatArray:
     z_mm = grid.axes_mm()[2]
     within_mm = np.clip(z_mm, own.centre_mm[2] - half_mm, own.centre_mm[2] + half_mm)
     slices = np.clip(np.rint((within_mm - z_mm[0]) / VOXEL_MM).astype(int), 0, len(z_mm) - 1)
-    return (1 + hu[slices] / 1000) * (scan.water_mu_per_mm or WATER_MU_PER_MM)
+    return (1 + hu[slices] / 1000) * scan.assumed_water_mu_per_mm

@@ -20,7 +20,7 @@ from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, Level
 from ScatterCorrectionLib.reconstruction.projectors import to_native
 from ScatterCorrectionLib.reconstruction.warping import sampled
-from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.scan import Scan
 
 RADIUS_MM = 340.0
 VOXEL_MM = 8.0
@@ -74,7 +74,7 @@ def surroundings_of(scan: Scan, prior: sitk.Image | None, device: str) -> Surrou
     grid = Grid(tuple(size), (VOXEL_MM,) * 3, (0.0, 0.0, (low_mm + high_mm) / 2))
     x_mm, y_mm, z_mm = grid.axes_mm()
     level = Level(scan, grid, np.hypot(x_mm, y_mm[:, None]) <= radius_mm, device)
-    water, seen = scan.water_mu_per_mm or WATER_MU_PER_MM, field_of_view(scan.geometry, grid)
+    water, seen = scan.assumed_water_mu_per_mm, field_of_view(scan.geometry, grid)
     with progress.stage("", 0, 0):
         inside = fdk(level.scan, grid, FdkSettings(fdk_device=device))
     if prior is None:

@@ -9,7 +9,7 @@ from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.images import AIR_HU
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.reconstruction.projectors import project
-from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.virtual.equipment import Equipment
 from ScatterCorrectionLib.virtual.volumes import Volume
 
@@ -49,7 +49,7 @@ def _between_edges(seen: FloatArray, unseen: FloatArray, plane: Grid, patient: V
     middle = scan.line_integrals[:, rows // 3 : rows - rows // 3]
     geometry = replace(scan.geometry, shape=(1, columns), pixel_mm=(width_mm, height_mm * middle.shape[1]))
     plane = replace(plane, spacing_mm=(*plane.spacing_mm[:2], 4 * rows * height_mm))
-    per_hu = np.float32((scan.water_mu_per_mm or WATER_MU_PER_MM) / -AIR_HU)
+    per_hu = np.float32(scan.assumed_water_mu_per_mm / -AIR_HU)
     measured = middle.mean(axis=1)
     trust = np.exp(-measured / 2)
 

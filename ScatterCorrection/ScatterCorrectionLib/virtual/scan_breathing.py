@@ -19,7 +19,7 @@ from DoseReadyLib.threads import in_threads
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.filtering import FilteredFrames
 from ScatterCorrectionLib.reconstruction.projectors import Projector, from_native, project, to_native
-from ScatterCorrectionLib.scan import FRAMES_PER_BLOCK, WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.scan import FRAMES_PER_BLOCK, Scan
 from ScatterCorrectionLib.virtual import fields, flow
 from ScatterCorrectionLib.virtual.carried_motion import best_mixtures, edges_in
 from ScatterCorrectionLib.virtual.day import Day
@@ -109,7 +109,7 @@ def _corrected(expected: list[Volume], scan: Scan, weights: FloatArray, seen: Vo
     density = ndimage.gaussian_filter1d(weights, sigma_frames, axis=0)
     shares = (weights / np.maximum(density, 0.5 * weights.mean(axis=0))).astype(np.float32)
     projector = Projector(grid, filtered.geometry, support=seen.mask.max(axis=0))
-    to_hu = seen.values * np.float32(-AIR_HU / (scan.water_mu_per_mm or WATER_MU_PER_MM))
+    to_hu = seen.values * np.float32(-AIR_HU / scan.assumed_water_mu_per_mm)
     phases = []
     with progress.stage("", 0.5, 1.0):
         for n in progress.each(range(len(expected))):
@@ -134,4 +134,4 @@ def _main_modes(from_mid: list[Volume], edges: Volume) -> list[Volume]:
 
 
 def _attenuation(volume: Volume, scan: Scan) -> FloatArray:
-    return (1 - volume.values / np.float32(AIR_HU)) * np.float32(scan.water_mu_per_mm or WATER_MU_PER_MM)
+    return (1 - volume.values / np.float32(AIR_HU)) * np.float32(scan.assumed_water_mu_per_mm)

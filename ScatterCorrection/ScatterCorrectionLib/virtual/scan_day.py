@@ -3,7 +3,7 @@
 from DoseReadyLib.images import AIR_HU
 from ScatterCorrectionLib.reconstruction.coverage import default_grid, field_of_view
 from ScatterCorrectionLib.reconstruction.fdk import fdk
-from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
+from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.scatter.kernel import correct_by_kernels
 from ScatterCorrectionLib.scatter.removal import scan_name
 from ScatterCorrectionLib.virtual.day import Day, grid_round, without_rim
@@ -18,7 +18,7 @@ def day_of_scan(scan: Scan, spacing_mm: float) -> tuple[Day, Scan]:
     if scan.state == "raw":
         scan = correct_by_kernels(scan)
     grid = grid_round(box_mm(default_grid(scan.geometry, spacing_mm)), spacing_mm)
-    hu = (fdk(scan, grid) / (scan.water_mu_per_mm or WATER_MU_PER_MM) - 1) * -AIR_HU
+    hu = (fdk(scan, grid) / scan.assumed_water_mu_per_mm - 1) * -AIR_HU
     seen = without_rim(field_of_view(scan.geometry, grid), grid)
     return Day(Volume(hu, grid), seen, scan.placement, scan.provenance, scan_name(scan)), scan
 
