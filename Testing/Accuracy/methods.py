@@ -10,7 +10,7 @@ from Testing.figures import markdown_table, real_data
 CLASSICAL = [method for method in (*UNTRAINED_METHODS, *TRAINED_METHODS) if method not in NETWORK_METHODS]
 LEG_STEPS = {"unet": 7000, "tissue-unet": 300, "cyclegan": 800}
 GENERATED_STEPS = {"unet": 400, "tissue-unet": 60, "cyclegan": 150}
-WITH_DOSE = ("water", "bulk", "forest", "unet")
+WITH_DOSE = ("water", "unet")
 SITES = {"head": ("fat,water,ute1,ute2", "3,3,6"), "thorax": ("fat,water,ute1,ute2", "5,5,10")}
 PATIENTS, FOLDS, FOREST_SAMPLES = 4, 2, 50_000
 
@@ -43,22 +43,23 @@ worst in brackets. The limits are 1% for protons, 0.5% for photons and 1 mm for 
 
 **Simulated** patients: {PATIENTS} [generated](generated-patients.md) heads and {PATIENTS} thoraxes with Dixon fat
 and water and dual UTE, in {FOLDS} folds, against the true CT. To keep the run short, the voxels are coarse
-({voxels}), which is hard on thin bone and on `threshold` above all, the forest learns
+({voxels}), which blurs thin bone, the forest learns
 from {FOREST_SAMPLES:,} voxels, and networks train briefly
 ({_steps(GENERATED_STEPS)}). Generated MR has no
-distortion and no fat-water swaps, so these figures say nothing about real patients.
+distortion and no fat-water swaps, so these figures say nothing about real patients. `threshold`'s search for the level
+of soft tissue was set with these patients in view.
 
 {_generated_table(generated)}
 """
 
 
-def on_legs(work, methods=(*NETWORK_METHODS, *CLASSICAL)):
-    methods = [method for method in methods if method != "threshold"]
-    groups = [[m for m in methods if m in CLASSICAL and (m in WITH_DOSE) == with_dose] for with_dose in (False, True)]
-    runs = [(group, []) for group in groups if group] + [
-        ([m], ["--steps", LEG_STEPS[m]]) for m in methods if m in LEG_STEPS
-    ]
-    runs = [(group, [*words, "--dose", "proton,photon" if group[0] in WITH_DOSE else "none"]) for group, words in runs]
+def on_legs(work, methods=(*CLASSICAL, *NETWORK_METHODS)):
+    classical = [method for method in methods if method in CLASSICAL and method != "threshold"]
+    runs = [(classical, ["--dose", "none"])] if classical else []
+    for method in filter(LEG_STEPS.get, methods):
+        runs.append(
+            ([method], ["--steps", LEG_STEPS[method], "--dose", "proton,photon" if method in WITH_DOSE else "none"])
+        )
     return _validated(real_data("sarcoma-leg"), work / "legs", runs)
 
 

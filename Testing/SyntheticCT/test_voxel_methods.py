@@ -12,7 +12,8 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.phantoms import generate
 from DoseReadyLib.structures import Structure, StructureSet
 from SyntheticCTLib import voxelwise
-from SyntheticCTLib.methods.protocol import method_named
+from SyntheticCTLib.methods import threshold
+from SyntheticCTLib.methods.protocol import Fitted, method_named
 from SyntheticCTLib.mixtures import Mixture, estimated_hu
 from SyntheticCTLib.model import load_model, save_model
 from SyntheticCTLib.pairs import TrainingPair
@@ -84,6 +85,16 @@ def test_lung_and_fat_are_found_without_training(method, names):
     assert np.median(hu[lung]) == pytest.approx(np.median(true_hu[lung]), abs=100)
     assert np.median(hu[fat]) == pytest.approx(-100, abs=20)
     assert mae_hu(thorax, ct) < 0.5 * np.abs(true_hu[body]).mean()
+
+
+def test_the_ute_rules_find_lung_whatever_level_the_preparation_took_for_muscle():
+    pair = pair_of("thorax", 0, ("fat", "water", *DUAL_UTE))
+    fat, water, first, second = pair.mr.contrasts
+    lung = pair.mask & (np.abs(pair.hu + 780) < 120)
+    for scale in (1, 15):
+        mr = dataclasses.replace(pair.mr, contrasts=(fat, water, scale * first, scale * second))
+        hu = threshold.predict(mr, Fitted()).hu
+        assert np.median(hu[lung]) == pytest.approx(np.median(pair.hu[lung]), abs=100)
 
 
 @pytest.mark.parametrize("names", [("t1",), DUAL_UTE])
