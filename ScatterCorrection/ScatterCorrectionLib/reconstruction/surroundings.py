@@ -88,7 +88,7 @@ def surroundings_of(scan: Scan, prior: sitk.Image | None, device: str) -> Surrou
         np.maximum(mu - np.float32(HAZE_DENSITY * water) * ~seen, 0, out=mu)
     # Towards the cone's ends too few rays pass to tell air from matter.
     telling = np.abs(z_mm - grid.centre_mm[2]) <= np.ptp(_heights_mm(scan.geometry, 0)) / 2 + VOXEL_MM / 2
-    return Surroundings(grid, mu, _occupied(mu[..., telling] / water, seen.any(axis=2)))
+    return Surroundings(grid, mu, _occupied(mu[..., telling] / water, seen.max(axis=2)))
 
 
 def _occupied(density: FloatArray, seen: BoolArray) -> BoolArray:

@@ -43,14 +43,14 @@ def sampled(volume: FloatArray, places: list[FloatArray], widths: list[float]) -
 
 
 @numba.njit(inline="always")
-def _neighbours(place: float, count: int) -> tuple[int, int, float]:
+def _neighbours(place: np.float32, count: int) -> tuple[np.uint32, np.uint32, np.float32]:
     inside = min(max(place, f32(0)), f32(count - 1))
     low = np.int32(inside)
-    return np.uint32(low), np.uint32(min(low + 1, count - 1)), inside - f32(low)
+    return np.uint32(low), np.uint32(min(int(low) + 1, count - 1)), inside - f32(low)
 
 
 @numba.njit(inline="always")
-def _mix(low: float, high: float, share: float) -> float:
+def _mix(low: np.float32, high: np.float32, share: np.float32) -> np.float32:
     return low + share * (high - low)
 
 
