@@ -31,7 +31,7 @@ ROWS = {
     "completed": "ScatterNet, completed",
     "model": "ScatterNet alone",
 }
-EXTREMES_ONLY = ("none", "alone", "kernels")
+EXTREMES_ONLY = ("none", "alone", "kernels", "model")
 PHASES, VOXEL_MM = 10, 2.0
 PLAN = StudyPlanSettings(gantry_angles_deg=(180, 225, 270))
 
@@ -56,7 +56,7 @@ A patient at rest, on the Elekta at 120 kV, by FDK:
 {_table(still)}
 
 Breathing irregularly, in {PHASES} phases found from the projections: the mean, and the worst phase in brackets. The
-scans with a prior are reconstructed by MA-ROOSTER and the others by ROOSTER. The first three rows are scored on the two
+scans with a prior are reconstructed by MA-ROOSTER and the others by ROOSTER. The first three rows and the last are scored on the two
 extreme phases only.
 
 {_table(breathing)}

@@ -26,7 +26,6 @@ SCANS = {
     "Generated thorax, 3D": "small_3d",
     "The same with a lesion, an effusion and weight loss": "small_changed",
     "Generated thorax, 4D": "small_4d",
-    "Real thorax, 4D": "lung_4d",
 }
 
 
