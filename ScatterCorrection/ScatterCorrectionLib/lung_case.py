@@ -38,7 +38,7 @@ def generate_lung_case(settings: LungCaseSettings) -> LungCase:
     with progress.stage("Generating a patient", 0.0, 0.4):
         distinct_mm = sorted({*planned_mm, *days_mm})
         states = dict(zip(distinct_mm, breathe(settings.seed, distinct_mm, settings.voxel_mm), strict=True))
-    prior, day = [states[mm].ct for mm in planned_mm], [sitk.Image(states[mm].ct) for mm in days_mm]
+    prior, day = [states[mm].ct for mm in planned_mm], [with_provenance(states[mm].ct) for mm in days_mm]
     for phase in day:
         phase.SetOrigin(np.add(prior[0].GetOrigin(), SET_UP_ERROR_MM).tolist())
     swept = np.any([mask_of(states[mm].structures.named("GTV").mask) for mm in planned_mm], axis=0)

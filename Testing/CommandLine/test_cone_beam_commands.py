@@ -57,6 +57,7 @@ def test_raw_counts_are_corrected_by_default_and_correcting_first_gives_the_same
     truth, scan = read_image(still / "truth.mha"), still / "scan"
     made = doseready("reconstruct", scan, "--out", tmp_path / "ct.mha", "--json").json
     assert (made["method"], made["correction"], made["phases"], made["breathing_plot"]) == ("fdk", "kernels", 1, None)
+    assert provenance_of(read_image(made["ct"])).frame_of_reference_uid and "--plan" not in str(made["notes"])
     doseready("reconstruct", scan, "--out", tmp_path / "raw.mha", "--correction", "none")
     ct = read_image(made["ct"])
     assert mae_hu(ct, truth) < 0.6 * mae_hu(read_image(tmp_path / "raw.mha"), truth)
