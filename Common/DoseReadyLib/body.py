@@ -14,6 +14,8 @@ from DoseReadyLib.provenance import named, provenance_of, with_provenance
 
 SKIN_HU = -500.0
 """Halfway from air to tissue, so that blur does not move the outline."""
+BLURRED_SHELL_HU = -750.0
+"""In a blurred image a thin couch top reaches skin's level only where the patient lies on it."""
 SHELL_RADIUS_MM = 4.0
 """Couch shells, masks and sheets are thinner than twice this."""
 APPENDAGE_LENGTH_MM = 80.0
@@ -32,7 +34,9 @@ def ct_body(ct: sitk.Image) -> sitk.Image:
     hu, spacing = hu_of(turned), spacing_zyx_mm(turned)
     solid = hu > SKIN_HU
     if solid.any():
-        solid &= ~couch_region(solid, ~no_data(turned), spacing, provenance_of(ct).patient_position)
+        has_data, position = ~no_data(turned), provenance_of(ct).patient_position
+        couches = (couch_region(hu > level, has_data, spacing, position) for level in (SKIN_HU, BLURRED_SHELL_HU))
+        solid &= ~next((couch for couch in couches if couch.any()), np.False_)
     air_hu = min(float(hu.min()), DENSEST_AIR_HU)
     solid |= _lung_slabs((hu > air_hu + SLAB_ABOVE_AIR_HU) & (hu <= SKIN_HU), solid, spacing)
     core = _thick_parts(morphology.opened(solid, SHELL_RADIUS_MM, spacing), spacing)

@@ -31,20 +31,23 @@ ROWS = {
     "completed": "ScatterNet, completed",
     "model": "ScatterNet alone",
 }
-EXTREMES_ONLY = ("none", "alone", "kernels", "model")
+EXTREMES_ONLY = ("none", "alone", "virtual", "model")
 PHASES, VOXEL_MM = 10, 2.0
 PLAN = StudyPlanSettings(gantry_angles_deg=(180, 225, 270))
 
 
 def measure(work):
-    still, breathing, other, changed = (
-        Study(case(), work).rows() for case in (cases.lung_3d, cases.lung_4d, cases.lung_varian, cases.lung_changed)
+    still, other, changed = (
+        Study(one(), work).rows() for one in (cases.lung_3d, cases.lung_varian, cases.lung_changed)
     )
+    study = Study(cases.lung_4d(), work)
+    breathing = study.rows([way for way in ROWS if way != "kernels"])
     return f"""
 **All scans here are simulated**, from the real lung 4D CT of the OpenTPS test data, with a tumour, vessels and texture
 added: 700 frames of 512 × 512, a shifted detector, and scatter by photon transport. The prior lies in another pose on
 another couch, has a tumour 3 mm larger all round, and breathes 60% as deeply. It has the day's vessels and texture,
 which flatters the virtual CT. ScatterNet learned from generated thoraxes and other real CTs, never from this patient.
+The handling of the couch top, and FDK's second pass without a prior, were mended with this case in view.
 
 HU are compared with the truth on {VOXEL_MM:g} mm voxels, in the body within the field of view. The dose is a robust
 three-field proton plan's, made for the ITV on the truth and calculated by Monte Carlo to 1%; gamma is global, above 10%
@@ -57,7 +60,8 @@ A patient at rest, on the Elekta at 120 kV, by FDK:
 
 Breathing irregularly, in {PHASES} phases found from the projections: the mean, and the worst phase in brackets. The
 scans with a prior are reconstructed by MA-ROOSTER and the others by ROOSTER. The first three rows and the last are scored on the two
-extreme phases only.
+extreme phases only. A phase's truth is the mean of what was in the beam in the frames sorted into it. The found phases
+lag the simulator's own, and sorting by those would put the tumour up to {study.sorting_error_mm():.2f} mm elsewhere.
 
 {_table(breathing)}
 
@@ -91,7 +95,6 @@ class Study:
     def __init__(self, case, work):
         self.case, self.work, self.name = case, work, case.folder.name
         self.phases = PHASES if len(case.prior()) > 1 else 1
-        self.weights = case.true_weights(PHASES) if self.phases > 1 else None
 
     def rows(self, names=tuple(ROWS)):
         return {n: remembered(self.work / f"{self.name}-{n}.json", functools.partial(self.scored, n)) for n in names}
@@ -111,6 +114,16 @@ class Study:
     @functools.cached_property
     def day_without_prior(self):
         return study_day(self.scan, DaySettings(), self.phases)
+
+    @functools.cached_property
+    def weights(self):
+        """Each frame in the phase that it was found to belong to."""
+        found = self.day_without_prior.weights
+        return None if found is None else np.eye(PHASES)[found.argmax(axis=1)]
+
+    def sorting_error_mm(self):
+        found, true = map(self.case.tumour_centres_mm, (self.weights, self.case.true_weights(PHASES)))
+        return float(np.linalg.norm(found - true, axis=1).max())
 
     @functools.cached_property
     def treatment(self):

@@ -114,11 +114,13 @@ def test_padding_that_stands_for_all_the_air_is_air():
     assert not no_data(scan((~TRUNK, -3024), (TRUNK, 0))).any()
 
 
-def test_a_thin_couch_top_is_no_skin_in_a_cone_beam_field_of_view():
+@pytest.mark.parametrize("bare_hu", [200, -600], ids=["sharp", "blurred"])
+def test_a_thin_couch_top_is_no_skin_in_a_cone_beam_field_of_view(bare_hu):
     z, y, x = np.meshgrid(*(np.arange(-half, half, 2.0) + 1 for half in (60, 210, 210)), indexing="ij")
     patient = ((x / 190) ** 2 + ((y - 25) / 130) ** 2 < 1) & (y < 138)
     hu = np.where(patient, 0.0, -1000.0)
-    hu[(y == 139) | (y == 187)] = 200
+    hu[(y == 139) | (y == 187)] = bare_hu
+    hu[(y == 139) & np.roll(patient, 1, axis=1)] = 200
     hu[(np.hypot(x, y) > 204) | (np.abs(z) > 60 - np.hypot(x, y) / 8)] = NO_DATA_HU
     ct = sitk.GetImageFromArray(hu.astype(np.float32))
     ct.SetSpacing((2, 2, 2))
