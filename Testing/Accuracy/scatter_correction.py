@@ -59,9 +59,10 @@ A patient at rest, on the Elekta at 120 kV, by FDK:
 {_table(still)}
 
 Breathing irregularly, in {PHASES} phases found from the projections: the mean, and the worst phase in brackets. The
-scans with a prior are reconstructed by MA-ROOSTER and the others by ROOSTER. The first three rows and the last are scored on the two
-extreme phases only. A phase's truth is the mean of what was in the beam in the frames sorted into it. The found phases
-lag the simulator's own, and sorting by those would put the tumour up to {study.sorting_error_mm():.2f} mm elsewhere.
+scans with a prior are reconstructed by MA-ROOSTER and the others by ROOSTER. Only the prior-based and completed rows
+are scored on all phases, and the rest on the two extreme ones. A phase's truth is the mean of what was in the beam in
+the frames sorted into it. The found phases lag the simulator's own, and sorting by those would put the tumour up to
+{study.sorting_error_mm():.2f} mm elsewhere.
 
 {_table(breathing)}
 
