@@ -19,6 +19,7 @@ def measure(work):
     legs, generated = on_legs(work), {site: on_generated(work, site) for site in SITES}
     mae, dice = (legs["methods"]["unet"]["spread"][key] for key in ("mae_hu", "bone_dice"))
     flagged = [name for name, one in legs["patients"].items() if one["flags"]]
+    boneless = sum(one.get("proton_bone_percent") == 0 for one in legs["methods"]["unet"]["cases"].values())
     voxels = ", ".join(f"{mm.replace(',', ' × ')} mm in the {site}" for site, (_, mm) in SITES.items())
     return f"""
 Real patients: 13 legs with T1 MR and CT from Vallières, Freeman, Skamene and El Naqa (2015), The Cancer Imaging
@@ -34,12 +35,16 @@ was available, so the figures cannot be set beside SynthRAD's. `threshold` needs
 {_leg_table(legs["methods"])}
 
 Over the patients, `unet` has an MAE from {mae["min"]:.0f} to {mae["max"]:.0f} HU, and a bone Dice from
-{dice["min"]:.2f} to {dice["max"]:.2f} (median {dice["median"]:.2f}).
+{dice["min"]:.2f} to {dice["max"]:.2f} (median {dice["median"]:.2f}). It is lowest where a scan reaches the knee or hip,
+whose spongy bone lies near the threshold of 200 HU.
 
 Dose from one beam through bone to a sphere behind it, on the generic machines: the median over the patients, and the
-worst in brackets. The limits are 1% for protons, 0.5% for photons and 1 mm for R80.
+worst in brackets. The limits are 1% for protons, 0.5% for photons and 1 mm for R80. A beam that enters where the
+image cuts the body is refused, and counts as a miss. In {boneless} of the patients the proton beam crosses no bone.
 
 {_dose_table(legs["methods"])}
+
+{_target_table(legs["methods"]["unet"])}
 
 **Simulated** patients: {PATIENTS} [generated](generated-patients.md) heads and {PATIENTS} thoraxes with Dixon fat
 and water and dual UTE, in {FOLDS} folds, against the true CT. To keep the run short, the voxels are coarse
@@ -153,6 +158,17 @@ def _dose_table(methods):
         ],
         rows,
     )
+
+
+def _target_table(unet):
+    within = {radiation: unet[f"{radiation}_patients_within_limits"] for radiation in ("proton", "photon")}
+    targets = [
+        ("MAE of 30 HU or less", f"{unet['mae_hu']:.1f}", unet["mae_hu"] <= 30),
+        ("bone Dice of 0.88", f"{unet['bone_dice']:.3f}", unet["bone_dice"] >= 0.88),
+        *((f"{name} dose within the limits in 12 patients", count, count >= 12) for name, count in within.items()),
+    ]
+    rows = [[target, found, "met" if is_met else "**missed**"] for target, found, is_met in targets]
+    return markdown_table(["target for `unet`", "found", ""], rows)
 
 
 def _generated_table(sites):
