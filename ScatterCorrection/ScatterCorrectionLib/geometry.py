@@ -5,6 +5,7 @@ as seen from the foot of the couch, y down, and z towards the gantry, along the 
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -53,9 +54,8 @@ class Geometry:
         return len(self.angles_rad)
 
     def of_frames(self, frames: slice | IntArray) -> "Geometry":
-        return replace(
-            self, **{name: value[frames] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        )
+        arrays: dict[str, Any] = {name: one[frames] for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return replace(self, **arrays)
 
     def binned(self, factor: int) -> "Geometry":
         """Of squares of `factor` pixels a side. The last rows and columns, which fill no square, are dropped."""

@@ -65,7 +65,7 @@ def attenuations(scan: Scan, grid: Grid, day: Day, settings: VolumeSettings) -> 
 
 def _bins(scan: Scan, weights: FloatArray) -> list[IntArray]:
     nearest = weights.argmax(axis=1)
-    bins = [np.flatnonzero(nearest == phase) for phase in range(weights.shape[1])]
+    bins: list[IntArray] = [np.flatnonzero(nearest == phase) for phase in range(weights.shape[1])]
     for phase, frames in enumerate(bins):
         try:
             coverage_of(scan.geometry.of_frames(frames))
