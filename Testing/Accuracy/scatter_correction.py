@@ -180,7 +180,7 @@ def _table(rows):
             [
                 ROWS[way],
                 *(cell(found[key], form) for key, form in columns),
-                *(cell(rates, ".1f", min) for rates in found["gamma_percent"].values()),
+                *(cell(rates, ".2f", min) for rates in found["gamma_percent"].values()),
             ]
             for way, found in rows.items()
         ],
