@@ -10,7 +10,7 @@ from DoseReadyLib import files
 from DoseReadyLib.body import ct_body
 from DoseReadyLib.images import hu_of, image_like, values_of
 from DoseReadyLib.outputs import new_output
-from DoseReadyLib.phases import find_phases
+from DoseReadyLib.phases import read_phases
 from DoseReadyLib.provenance import provenance_of, with_provenance
 from DoseReadyLib.structures import Structure, StructureSet
 from ScatterCorrectionLib.scanners.reading import read_scan
@@ -76,7 +76,7 @@ class Case:
         return np.load(self.folder / "primary.npy")
 
     def _phases(self, name):
-        return [phase.read() for phase in find_phases(next(self.folder.glob(f"{name}*")))]
+        return read_phases(next(self.folder.glob(f"{name}*")))
 
     def _mixes(self, weights):
         if not (self.folder / "breathing.npz").exists():

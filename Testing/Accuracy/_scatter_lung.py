@@ -11,7 +11,7 @@ from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.images import AIR_HU, bounding_box, hu_of, image_like, mask_of, values_of
 from DoseReadyLib.phantoms.branching import tree
 from DoseReadyLib.phantoms.shapes import ellipsoid
-from DoseReadyLib.phases import find_phases
+from DoseReadyLib.phases import read_phases
 from DoseReadyLib.provenance import Provenance, with_provenance
 from ScatterCorrectionLib.simulation.couch import on_treatment_couch
 from Testing.Accuracy import _scatter_anatomy as anatomy
@@ -38,7 +38,7 @@ _FRAME = Provenance(modality="CT", patient_position="HFS")
 
 @functools.cache
 def _real_phases():
-    phases = [phase.read() for phase in find_phases(real_data("lung-4dct"))]
+    phases = read_phases(real_data("lung-4dct"))
     return [with_provenance(image_like(hu_of(phase), phase), _FRAME) for phase in phases[INHALED:] + phases[:INHALED]]
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.phases import find_phases
+from DoseReadyLib.phases import read_phases
 from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.signal import find_breathing
 from ScatterCorrectionLib.geometry import Grid
@@ -34,7 +34,7 @@ def measure(work):
 
 
 def signals():
-    lung = [phase.read() for phase in find_phases(real_data("lung-4dct"))]
+    lung = read_phases(real_data("lung-4dct"))
     scans, rows = {"Generated thorax, shifted detector": (cases.small_4d().scan(), cases.small_4d().breathing())}, []
     for name, changes in LUNG_SCANS.items():
         simulated = simulate(lung, replace(LUNG, **changes))

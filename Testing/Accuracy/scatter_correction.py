@@ -95,7 +95,8 @@ class RememberingTreatment(Treatment):
 class Study:
     def __init__(self, case, work):
         self.case, self.work, self.name = case, work, case.folder.name
-        self.phases = PHASES if len(case.prior()) > 1 else 1
+        self.prior = case.prior()
+        self.phases = PHASES if len(self.prior) > 1 else 1
 
     def rows(self, names=tuple(ROWS)):
         return {n: remembered(self.work / f"{self.name}-{n}.json", functools.partial(self.scored, n)) for n in names}
@@ -110,7 +111,7 @@ class Study:
 
     @functools.cached_property
     def day(self):
-        return study_day(self.scan, DaySettings(), self.phases, self.case.prior())
+        return study_day(self.scan, DaySettings(), self.phases, self.prior)
 
     @functools.cached_property
     def day_without_prior(self):
@@ -141,7 +142,7 @@ class Study:
         if way == "virtual":
             return virtual_of(self.day, self.scan.provenance).phases
         if way == "alone":
-            return [_shifted(phase, self.day.match.shift_mm) for phase in self.case.prior()]
+            return [_shifted(phase, self.day.match.shift_mm) for phase in self.prior]
         day = self.day if way in ("prior", "completed") else self.day_without_prior
         way = way.replace("completed", "model")
         settings = CorrectorSettings.from_values({"allow_unlike_scan": True})
