@@ -1,7 +1,8 @@
-"""Runs the measurements of a package and writes what they return into a page of the manual.
+"""Runs the measurements of a package and writes what they return into the manual's page of figures.
 
-A measurement is a module with `measure(work: Path) -> str`, which returns Markdown. The text replaces what stands
-between `<!-- name -->` and `<!-- /name -->` in the page. `work` is kept between runs, so that a long one can resume.
+A measurement is a module with `measure(work: Path) -> str | None`, which returns Markdown. The text replaces what
+stands between `<!-- accuracy NAME -->` and `<!-- /accuracy NAME -->`, or the same marks with `benchmark`. None says
+that this computer cannot measure it, and keeps the block. `work` is kept between runs, so that a long one can resume.
 """
 
 import argparse
@@ -15,6 +16,8 @@ from Testing.real_data import DATA_FOLDER, data_set
 
 ROOT = Path(__file__).resolve().parents[1]
 WORK = ROOT / ".accuracy"
+PAGE = ROOT / "docs" / "figures.md"
+PACKAGES = {"accuracy": "Accuracy", "benchmark": "Benchmarks"}
 
 
 def real_data(name):
@@ -27,28 +30,35 @@ def markdown_table(header, rows):
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [header, ["---"] * len(header), *rows])
 
 
-def write_figures(package, page):
-    folder = Path(*package.split("."))
-    found = [module.name for module in pkgutil.iter_modules([ROOT / folder]) if not module.name.startswith("_")]
-    parser = argparse.ArgumentParser(description=f"Measure, and rewrite the figures in {page}.")
+def measurements(kind):
+    modules = pkgutil.iter_modules([ROOT / "Testing" / PACKAGES[kind]])
+    return [module.name for module in modules if not module.name.startswith("_")]
+
+
+def write_figures(kind):
+    found = measurements(kind)
+    parser = argparse.ArgumentParser(description=f"Measure, and rewrite the figures in docs/{PAGE.name}.")
     parser.add_argument("names", nargs="*", help=f"any of {', '.join(found)}; all by default")
     parser.add_argument("--fresh", action="store_true", help="forget what earlier runs finished")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(found):
         parser.error(f"no measurement is called {', '.join(sorted(unknown))}")
     for name in arguments.names or found:
-        work = WORK / folder.name / name
+        work = WORK / PACKAGES[kind] / name
         if arguments.fresh:
             shutil.rmtree(work, ignore_errors=True)
         work.mkdir(parents=True, exist_ok=True)
-        text = importlib.import_module(f"{package}.{name}").measure(work).strip()
-        print(f"\n{name}\n\n{text}", flush=True)
-        _replace_block(ROOT / page, name, text)
+        text = importlib.import_module(f"Testing.{PACKAGES[kind]}.{name}").measure(work)
+        if text is None:
+            print(f"\n{name} cannot be measured on this computer, and keeps its figures.", flush=True)
+        else:
+            print(f"\n{name}\n\n{text.strip()}", flush=True)
+            replace_block(f"{kind} {name}", text)
 
 
-def _replace_block(page, name, text):
-    block = re.compile(f"(?<=<!-- {name} -->).*?(?=<!-- /{name} -->)", re.DOTALL)
-    updated, count = block.subn(lambda _: f"\n{text}\n", page.read_text(encoding="utf-8"))
+def replace_block(mark, text):
+    block = re.compile(f"(?<=<!-- {mark} -->).*?(?=<!-- /{mark} -->)", re.DOTALL)
+    updated, count = block.subn(lambda _: f"\n{text.strip()}\n", PAGE.read_text(encoding="utf-8"))
     if count != 1:
-        raise SystemExit(f"{page} needs one pair of <!-- {name} --> and <!-- /{name} --> marks.")
-    page.write_text(updated, encoding="utf-8")
+        raise SystemExit(f"{PAGE} needs one pair of <!-- {mark} --> and <!-- /{mark} --> marks.")
+    PAGE.write_text(updated, encoding="utf-8")

@@ -1,3 +1,3 @@
 from Testing.figures import write_figures
 
-write_figures("Testing.Accuracy", "docs/accuracy.md")
+write_figures("accuracy")

@@ -24,9 +24,9 @@ def measure(work):
     return f"""
 Real patients: 13 legs with T1 MR and CT from Vallières, Freeman, Skamene and El Naqa (2015), The Cancer Imaging
 Archive, doi:10.7937/K9/TCIA.2015.7GO2GSKS, as prepared by the Image Biomarker Standardisation Initiative (CC BY 3.0).
-The figures are from [`validate`](validation.md): means over the patients, each left out of training, against one
-aligned CT. Networks use four folds, so they learn from 9 or 10 patients where the others have 12. They train for
-less than the default time ({_steps(LEG_STEPS)}),
+The figures are from [`validate`](synthetic-ct.md#compare-methods): means over the patients, each left out of training,
+against one aligned CT. Networks use four folds, so they learn from 9 or 10 patients where the others have 12. They
+train for less than the default time ({_steps(LEG_STEPS)}),
 and are still improving when they stop. "Before" is against the CT as published. Flagged
 pairs ({", ".join(flagged) or "none"}) stay in the means. Settings were chosen with these patients in view,
 so new patients may score a little worse. These MRs are already free of shading, and no whole pelvis or head
@@ -46,8 +46,8 @@ image cuts the body is refused, and counts as a miss. In {boneless} of the patie
 
 {_target_table(legs["methods"]["unet"])}
 
-**Simulated** patients: {PATIENTS} [generated](generated-patients.md) heads and {PATIENTS} thoraxes with Dixon fat
-and water and dual UTE, in {FOLDS} folds, against the true CT. To keep the run short, the voxels are coarse
+**Simulated** patients: {PATIENTS} [generated](synthetic-ct.md#generated-patients) heads and {PATIENTS} thoraxes with
+Dixon fat and water and dual UTE, in {FOLDS} folds, against the true CT. To keep the run short, the voxels are coarse
 ({voxels}), which blurs thin bone, the forest learns
 from {FOREST_SAMPLES:,} voxels, and networks train briefly
 ({_steps(GENERATED_STEPS)}). Generated MR has no

@@ -73,8 +73,8 @@ def measure(work):
             "contours where they belong to them, else in a 240 mm cube of water round the first isocentre.",
             markdown_table(["plan", "result"], rows("vendor", _vendor, VENDORS)),
             "The Pinnacle plan states no fluence mode, and has FFF in its machine's name. Its dose is that of a "
-            "flattened beam, and the reader's [rule for the filter](photon-plans.md#what-is-read) was written with it "
-            "in view.",
+            "flattened beam, and the reader's [rule for the filter](dose-evaluation.md#photon-plans) was written with "
+            "it in view.",
         ]
     )
 

@@ -44,8 +44,8 @@ def measure(work):
         [
             f"The same files, read by RTK {RTK_VERSION} and by DoseReady: the largest difference in any pixel, and in "
             "where 100 points of the patient fall on any frame. RTK's axes are turned as in "
-            "[the table of conventions](scans.md#conventions). The real frame is from TIGRE, and the real _Frames.xml "
-            "from RTK's test data; its frames are generated. No whole real scan was available.",
+            "[the table of conventions](scatter-correction.md#conventions). The real frame is from TIGRE, and the "
+            "real _Frames.xml from RTK's test data; its frames are generated. No whole real scan was available.",
             markdown_table(
                 ["Files", "Pixels", "Counts", "Position (mm)"], [[name, *_beside_rtk(f)] for name, f in cases.items()]
             ),

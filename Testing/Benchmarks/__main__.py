@@ -1,3 +1,3 @@
 from Testing.figures import write_figures
 
-write_figures("Testing.Benchmarks", "docs/speed.md")
+write_figures("benchmark")

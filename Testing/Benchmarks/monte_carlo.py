@@ -23,7 +23,7 @@ def measure(work):
     large = run_peer(sys.executable, __file__)
     return "\n\n".join(
         [
-            "The small fields of the [accuracy page](accuracy.md#proton-monte-carlo) on a 2.5 mm grid, each code on "
+            "The small fields of the [accuracy table](#proton-monte-carlo) on a 2.5 mm grid, each code on "
             f"all cores until its own estimate of the high dose's uncertainty is {UNCERTAINTY_PERCENT:g}%. MCsquare "
             "(opentps-core 3.0.1) is the wheel's general build, since its AVX builds refuse AMD processors. Seconds: "
             "wall (CPU).",

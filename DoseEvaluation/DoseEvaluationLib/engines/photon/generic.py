@@ -30,7 +30,7 @@ SPECTRA = {
     (10.0, True): (10.0, 0.95, 1.18),
 }
 """The arguments of `bremsstrahlung`, by energy and whether the beam is unflattened. They give the usual depth doses
-of a 100 mm field, which docs/photons.md lists."""
+of a 100 mm field, which docs/dose-evaluation.md lists."""
 
 
 def _beam(
