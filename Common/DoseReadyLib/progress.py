@@ -1,7 +1,7 @@
 """Progress of long jobs. Calculations report to whoever listens: a terminal, a panel, or nobody."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -58,6 +58,11 @@ def stage(label: str, start: float, end: float) -> Iterator[None]:
         report(0.0)
         yield
         report(1.0)
+
+
+def unreported(done: float = 0.0) -> AbstractContextManager[None]:
+    """For a step that would run the progress from 0 to 1 by itself. It stays at `done`, and can still be cancelled."""
+    return stage("", done, done)
 
 
 def each(items: Collection[Item], label: str = "") -> Iterator[Item]:

@@ -139,7 +139,7 @@ class Rounds:
     def _histograms(self, dose: sitk.Image) -> dict[str, Dvh]:
         with_goals = {goal.structure for goal in self.objective.goals}
         structures = (self.volume.target, *(organ for organ in self.organs if organ.name in with_goals))
-        with progress.stage("", 1.0, 1.0):
+        with progress.unreported(1.0):
             return dose_volume_histograms(dose, StructureSet(structures))
 
     def _factor(self, solver: Solver, dose: sitk.Image, histograms: dict[str, Dvh]) -> float:
