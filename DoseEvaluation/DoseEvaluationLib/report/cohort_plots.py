@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from DoseEvaluationLib.cohort_results import Cohort
-from DoseEvaluationLib.report.slices import WIDTH_INCHES
+from DoseEvaluationLib.report.style import DOT, GRID, LINE, TOLERANCE, WIDTH_INCHES
 
-DOT, LINE, TOLERANCE, GRID = "#1f5f9e", "#27313d", "#dff2e3", "#e4e7eb"
 DIFFERENCE = "Test − reference (%)"
 
 

@@ -8,9 +8,9 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from DoseEvaluationLib.image_results import ImageComparison, PathLengths, Profile
+from DoseEvaluationLib.report.style import FAINT_LINE, GRID, LINE, WIDTH_INCHES
 
-WIDTH_INCHES = 10.0
-REFERENCE_COLOUR, TEST_COLOUR, THIRD_COLOUR = "#27313d", "#d9591f", "#3a7fb8"
+REFERENCE_COLOUR, TEST_COLOUR, THIRD_COLOUR = LINE, "#d9591f", "#3a7fb8"
 AXIS_LABELS = {"x": "x (mm), right to left", "y": "y (mm), front to back", "z": "z (mm), feet to head"}
 
 
@@ -20,7 +20,7 @@ def image_figures(comparison: ImageComparison) -> Iterator[tuple[str, Figure]]:
     spacing = {"left": 0.075, "right": 0.98, "bottom": 0.08, "top": 0.95, "wspace": 0.22, "hspace": 0.36}
     drawers = (_draw_error_by_hu, _draw_joint_histogram, _draw_thresholds, _draw_roc)
     for draw, axes in zip(drawers, figure.subplots(2, 2, gridspec_kw=spacing).flat, strict=True):
-        axes.grid(color="#e4e7eb")
+        axes.grid(color=GRID)
         draw(axes, comparison)
     yield "ct_numbers", figure
 
@@ -36,7 +36,7 @@ def image_figures(comparison: ImageComparison) -> Iterator[tuple[str, Figure]]:
 def _draw_error_by_hu(axes: Axes, comparison: ImageComparison) -> None:
     bins, edges_hu = comparison.error_by_hu, _edges_hu(comparison)
     shown = slice(len(edges_hu) - 1)
-    axes.axhline(0, color="#8a939e", lw=0.8)
+    axes.axhline(0, color=FAINT_LINE, lw=0.8)
     axes.stairs(bins.mae_hu[shown], edges_hu, baseline=None, color=REFERENCE_COLOUR, lw=1.4, label="Mean absolute")
     axes.stairs(bins.me_hu[shown], edges_hu, baseline=None, color=TEST_COLOUR, lw=1.1, label="Mean")
     axes.set(title="Error by CT number", xlabel="Reference (HU)", ylabel="Test − reference (HU)")
@@ -78,23 +78,23 @@ def _draw_roc(axes: Axes, comparison: ImageComparison) -> None:
 
 
 def _draw_profile(axes: Axes, name: str, profile: Profile, point_mm: float) -> None:
-    axes.axvline(point_mm, color="#8a939e", lw=0.8, ls=":")
+    axes.axvline(point_mm, color=FAINT_LINE, lw=0.8, ls=":")
     axes.plot(profile.position_mm, profile.reference_hu, color=REFERENCE_COLOUR, lw=1.1, label="Reference")
     axes.plot(profile.position_mm, profile.test_hu, color=TEST_COLOUR, lw=1.1, ls=(0, (4, 1.5)), label="Test")
     axes.margins(x=0)
     axes.set(title=f"Profile along {name}", xlabel=AXIS_LABELS[name], ylabel="HU" if name == "x" else "")
-    axes.grid(color="#e4e7eb")
+    axes.grid(color=GRID)
     if name == "z":
         axes.legend(fontsize=8.5, frameon=False)
 
 
 def _draw_path_lengths(axes: Axes, paths: PathLengths) -> None:
-    axes.axhline(0, color="#8a939e", lw=0.8)
+    axes.axhline(0, color=FAINT_LINE, lw=0.8)
     axes.plot(paths.gantry_deg, paths.difference_mm, ".-", color=THIRD_COLOUR, lw=1)
     axes.set(title="Water-equivalent path length from the skin to the point", xlabel="Gantry angle (°)")
     span_mm = max(1.15 * abs(paths.summary()["worst_mm"] or 0), 1)
     axes.set(ylabel="Test − reference (mm)", xticks=range(0, 361, 45), xlim=(-3, 360), ylim=(-span_mm, span_mm))
-    axes.grid(color="#e4e7eb")
+    axes.grid(color=GRID)
     if np.isnan(paths.difference_mm).all():
         _say(axes, "The body is cut off at every angle")
 

@@ -15,13 +15,12 @@ from DoseEvaluationLib.phase_results import SIDES, PhaseEvaluation
 from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.report.folder import REPORT
 from DoseEvaluationLib.report.overview import write_overview
-from DoseEvaluationLib.report.slices import WIDTH_INCHES
+from DoseEvaluationLib.report.style import DOT, FAINT_LINE, GRID, LINE, WIDTH_INCHES
 from DoseReadyLib.files import write_image
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.spreadsheets import write_rows
 
-COLOURS = {"planned": "#8a939e", "reference": "#1f5f9e", "test": "#c8561a", "interplay": "#5b2c83"}
-GRID = "#e4e7eb"
+COLOURS = {"planned": FAINT_LINE, "reference": DOT, "test": "#c8561a", "interplay": "#5b2c83"}
 
 
 def write_phase_evaluation(evaluation: PhaseEvaluation, folder: Path, overwrite: bool = False) -> Path:
@@ -73,7 +72,7 @@ def _phase_figure(evaluation: PhaseEvaluation) -> Figure:
         axes.set_title(f"Target {name} (Gy)")
     shifts_mm = np.transpose([phase.target_shift_mm for phase in evaluation.phases])
     for shift_mm, direction, style in zip(shifts_mm, ("Left", "Posterior", "Superior"), (":", "--", "-"), strict=True):
-        motion.plot(names, shift_mm, style, color="#27313d", marker=".", lw=1.2, label=direction)
+        motion.plot(names, shift_mm, style, color=LINE, marker=".", lw=1.2, label=direction)
     motion.set_title("Target shift (mm)")
     for axes in figure.axes:
         axes.set_xlabel("Phase")

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from DoseEvaluationLib.evaluation_settings import Tolerances
 from DoseEvaluationLib.range_comparison import BeamRange
-from DoseEvaluationLib.report.slices import WIDTH_INCHES
+from DoseEvaluationLib.report.style import DOT, LINE, TOLERANCE, WIDTH_INCHES
 from DoseEvaluationLib.spot_peaks import SpotPeaks
 from DoseReadyLib.arrays import FloatArray
 
@@ -60,9 +60,9 @@ def beams_eye_view(
 def _histogram(axes: Axes, beam: BeamRange, limit_mm: float, span_mm: float) -> None:
     clipped_mm = np.clip(beam.shift_mm, -span_mm, span_mm)
     groups = [clipped_mm[beam.crosses_bone], clipped_mm[np.isfinite(clipped_mm) & ~beam.crosses_bone]]
-    axes.axvspan(-limit_mm, limit_mm, color="#dff2e3", label="Tolerance")
+    axes.axvspan(-limit_mm, limit_mm, color=TOLERANCE, label="Tolerance")
     bins_mm = np.linspace(-span_mm, span_mm, 62).tolist()
-    axes.hist(groups, bins=bins_mm, stacked=True, color=["#27313d", "#7ba7cf"], label=["Behind bone", "Other rays"])
+    axes.hist(groups, bins=bins_mm, stacked=True, color=[LINE, "#7ba7cf"], label=["Behind bone", "Other rays"])
     if beam.spots:
         axes.axvline(-beam.margin_mm, label="Treatment margin", **MARGIN_LINE)
         axes.axvline(beam.margin_mm, **MARGIN_LINE)
@@ -72,8 +72,8 @@ def _histogram(axes: Axes, beam: BeamRange, limit_mm: float, span_mm: float) -> 
 
 def _peaks(axes: Axes, beam: BeamRange, spots: SpotPeaks, limit_mm: float, span_mm: float) -> None:
     sizes = 3 + 25 * spots.proton_percent / spots.proton_percent.max()
-    axes.axhspan(-limit_mm, limit_mm, color="#dff2e3")
-    axes.scatter(spots.reference_mm, spots.shift_mm.clip(-span_mm, span_mm), sizes, "#1f5f9e", alpha=0.5, lw=0)
+    axes.axhspan(-limit_mm, limit_mm, color=TOLERANCE)
+    axes.scatter(spots.reference_mm, spots.shift_mm.clip(-span_mm, span_mm), sizes, DOT, alpha=0.5, lw=0)
     for margin_mm in (-beam.margin_mm, beam.margin_mm):
         axes.axhline(margin_mm, **MARGIN_LINE)
     axes.set(title="Each spot's Bragg peak", xlabel="Depth in the reference CT (mm)", ylabel="Shift (mm)")

@@ -14,6 +14,7 @@ from matplotlib.patheffects import withStroke
 
 from DoseEvaluationLib.evaluation_results import Evaluation
 from DoseEvaluationLib.metric_results import GammaResult
+from DoseEvaluationLib.report.style import WIDTH_INCHES
 from DoseEvaluationLib.report.views import PLANES, View, points_mm, view_of
 from DoseEvaluationLib.reproduction import Reproduction
 from DoseReadyLib.arrays import FloatArray
@@ -21,7 +22,6 @@ from DoseReadyLib.images import corners_mm, image_like, mask_of, resample, value
 from DoseReadyLib.rasterize import structure_mask
 from DoseReadyLib.structures import Structure
 
-WIDTH_INCHES = 10.0
 LEFT_INCHES, RIGHT_INCHES, TOP_INCHES, GAP_INCHES = 0.3, 0.95, 0.28, 0.08
 LOWEST_ROW_INCHES, TALLEST_ROW_INCHES = 1.5, 2.5
 CT_WINDOW_HU = (-300, 700)

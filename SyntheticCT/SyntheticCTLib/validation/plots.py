@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from DoseEvaluationLib.report.cohort_plots import DOT, GRID, LINE
-from DoseEvaluationLib.report.slices import WIDTH_INCHES
+from DoseEvaluationLib.report.style import DOT, GRID, LINE, WIDTH_INCHES
 from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.validation.results import Validation
 
