@@ -3,13 +3,21 @@
 import argparse
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from DoseEvaluationLib.evaluation_settings import files_in
+from DoseEvaluationLib.headline_figures import verdict_line
 from DoseEvaluationLib.plan_settings import PlanSettings
+from doseready.commands import Outcome
 from doseready.options import SettingsType, add_settings, settings_from
+from doseready.tables import text_table
+from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output
 from DoseReadyLib.settings import Settings
+
+if TYPE_CHECKING:
+    from DoseEvaluationLib.evaluation_results import Evaluation
 
 
 def add_evaluation_settings(parser: argparse.ArgumentParser, settings_type: type[Settings]) -> None:
@@ -26,4 +34,19 @@ def evaluation_settings_from(arguments: argparse.Namespace, settings_type: type[
 def check_report_folder(arguments: argparse.Namespace, inputs: Iterable[Path | None]) -> None:
     check_output(arguments.out, arguments.overwrite, [*inputs, *files_in(vars(arguments)).values()])
     if arguments.out.is_file():
-        raise InputError(f"Output {arguments.out} is a file, and the report needs a folder. Choose another name.")
+        raise InputError(f"Output {arguments.out} is a file, and this job needs a folder. Choose another name.")
+
+
+def reported(evaluation: "Evaluation", arguments: argparse.Namespace, *remarks: str) -> Outcome:
+    from DoseEvaluationLib.report import write_evaluation
+
+    with progress.stage("Writing the report", 0.8, 1.0):
+        report = write_evaluation(evaluation, arguments.out, arguments.overwrite)
+    checks = [[check.name, check.measured, check.tolerance, check.outcome] for check in evaluation.checks]
+    table = text_table([["check", "measured", "tolerance", "result"], *checks])
+    return verdict_outcome(evaluation.summary(), report, *evaluation.basis, *remarks, table)
+
+
+def verdict_outcome(summary: dict[str, Any], report: Path, *lines: str) -> Outcome:
+    text = "\n".join([verdict_line(summary), *lines, f"Report: {report}"])
+    return Outcome({"report": str(report)} | summary, text, tuple(summary["notes"]))

@@ -4,16 +4,11 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from doseready.commands import Outcome
 from doseready.options import add_output
-from doseready.tables import text_table
-from DoseReadyLib import progress
 from SyntheticCTLib.mr_only.settings import DistortionSettings
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
-
-    from DoseEvaluationLib.evaluation_results import Evaluation
 
 
 def add_measurements(parser: argparse.ArgumentParser) -> None:
@@ -48,18 +43,3 @@ def read_treatment(arguments: argparse.Namespace, ct: "sitk.Image") -> dict[str,
     owner = plan.provenance if plan else provenance_of(ct)
     structures = read_structures(arguments.structures, belonging_to=owner) if arguments.structures else None
     return {"plan": plan, "structures": structures, "prescription_gy": arguments.prescription_gy}
-
-
-def reported(evaluation: "Evaluation", arguments: argparse.Namespace) -> Outcome:
-    from DoseEvaluationLib.report import write_evaluation
-
-    with progress.stage("Writing the report", 0.8, 1.0):
-        report = write_evaluation(evaluation, arguments.out, arguments.overwrite)
-    checks = [[check.name, check.measured, check.tolerance, check.outcome] for check in evaluation.checks]
-    lines = [
-        f"Verdict: {evaluation.verdict}. {' '.join(evaluation.reasons)}",
-        *evaluation.basis,
-        text_table([["check", "measured", "tolerance", "result"], *checks]),
-        f"Report: {report}",
-    ]
-    return Outcome({"report": str(report)} | evaluation.summary(), "\n".join(lines), evaluation.notes)

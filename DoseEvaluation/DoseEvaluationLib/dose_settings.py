@@ -59,3 +59,7 @@ class DoseSettings(Settings):
         advanced=True,
     )
     dose_device: str = setting("auto", "Where dose is calculated.", choices=("auto", "cpu", "cuda"), advanced=True)
+
+    @property
+    def says_stopping_power(self) -> bool:
+        return self.ct_values == "stopping-power"

@@ -47,5 +47,9 @@ def _range_figures(beams: list[dict[str, Any]]) -> dict[str, float | None]:
     }
 
 
+def verdict_line(results: Mapping[str, Any]) -> str:
+    return f"Verdict: {results['verdict']}. {' '.join(results['reasons'])}"
+
+
 def decimals_of(name: str) -> int:
     return 1 if name.endswith(("(HU)", "(dB)")) else 2 if name.endswith(")") else 3

@@ -13,7 +13,7 @@ CONVERTED = "Its HU were turned into stopping power, to match the other image."
 
 def is_stopping_power(ct: sitk.Image, settings: DoseSettings) -> bool:
     is_marked = provenance_of(ct).is_stopping_power
-    return is_marked if settings.ct_values == "auto" else settings.ct_values == "stopping-power"
+    return is_marked if settings.ct_values == "auto" else settings.says_stopping_power
 
 
 def calibration_of(ct: sitk.Image, settings: DoseSettings) -> Calibration:

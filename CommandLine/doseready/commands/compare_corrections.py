@@ -3,7 +3,12 @@ from pathlib import Path
 
 from doseready import cone_beam_options as shared
 from doseready.commands import Outcome
-from doseready.evaluation_options import add_evaluation_settings, check_report_folder, evaluation_settings_from
+from doseready.evaluation_options import (
+    add_evaluation_settings,
+    check_report_folder,
+    evaluation_settings_from,
+    verdict_outcome,
+)
 from doseready.options import add_output
 from doseready.tables import text_table
 from DoseReadyLib import progress
@@ -57,6 +62,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
     summary = comparison.summary()
     rows = pair_rows(summary)
     cells = ([cell if isinstance(cell, str) else f"{cell:z.1f}" for cell in row.values()] for row in rows)
-    verdict = f"Verdict: {comparison.verdict}. {' '.join(comparison.reasons)}"
-    lines = [verdict, text_table([list(rows[0]), *cells]), f"Report: {report}"]
-    return Outcome({"report": str(report)} | summary, "\n".join(lines), comparison.notes)
+    return verdict_outcome(summary, report, text_table([list(rows[0]), *cells]))

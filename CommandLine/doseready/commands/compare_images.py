@@ -7,7 +7,7 @@ from typing import Any
 from DoseEvaluationLib.image_settings import ImageSettings
 from doseready.commands import Outcome
 from doseready.options import add_settings, settings_from
-from doseready.tables import figure, text_table
+from doseready.tables import figure, figures_table, text_table
 
 _TISSUE_COLUMNS = {
     "volume_cc": ("volume (cc)", 1),
@@ -71,8 +71,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
 
 
 def _table(title: str, figures: dict[str, dict[str, Any]], columns: dict[str, tuple[str, int]]) -> str:
-    rows = [
-        [name.replace("_", " "), *(figure(values[key], decimals) for key, (_, decimals) in columns.items())]
-        for name, values in figures.items()
-    ]
-    return text_table([[title, *(heading for heading, _ in columns.values())], *rows])
+    return figures_table(title, {name.replace("_", " "): row for name, row in figures.items()}, columns)

@@ -6,7 +6,12 @@ from typing import Any
 
 from doseready import mr_only_options
 from doseready.commands import Outcome
-from doseready.evaluation_options import add_evaluation_settings, check_report_folder, evaluation_settings_from
+from doseready.evaluation_options import (
+    add_evaluation_settings,
+    check_report_folder,
+    evaluation_settings_from,
+    reported,
+)
 from DoseReadyLib import progress
 from SyntheticCTLib.mr_only.settings import ConeBeamSettings
 
@@ -47,4 +52,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
         }
     with progress.stage("Evaluating", 0.05, 0.8):
         findings = check_against_cone_beam(ct, cone_beam, settings, **given)
-    return mr_only_options.reported(findings, arguments)
+    return reported(findings, arguments)

@@ -6,6 +6,7 @@ import webbrowser
 from pathlib import Path
 from typing import Any
 
+from DoseEvaluationLib.headline_figures import verdict_line
 from doseready.commands import Outcome
 from doseready.demo_settings import DemoSettings
 from doseready.options import add_output, add_settings, settings_from
@@ -38,13 +39,13 @@ def run(arguments: argparse.Namespace) -> Outcome:
     report, lung_report = ((place / REPORT_FOLDER / "report.html").resolve() for place in (folder, folder / "lung"))
     if not (arguments.no_open or arguments.json) and _has_browser():
         webbrowser.open(report.as_uri())
+    values = {"report": str(report)} | evaluation.summary()
     lines = [
         f"Trained a forest on {settings.patients} simulated patient(s), and made a CT from the MR of another.",
         f"It differs from that patient's own CT by {evaluation.images.mae_hu:.0f} HU on average.",
-        f"Verdict: {evaluation.verdict}. {' '.join(evaluation.reasons)}",
+        verdict_line(values),
         f"Report: {report}",
     ]
-    values = {"report": str(report)} | evaluation.summary()
     if lung:
         values["lung"] = {"report": str(lung_report)} | lung
         lines += ["", *_lung_lines(lung), f"Report: {lung_report}"]
@@ -57,7 +58,7 @@ def _lung_lines(lung: dict[str, Any]) -> list[str]:
     return [
         f"Simulated a lung patient's cone-beam scan, and made a CT of {lung['phases']} phases from it in three ways.",
         f"They differ from the day's true CT by, on average: {errors}.",
-        f"Verdict: {lung['verdict']}. {' '.join(lung['reasons'])}",
+        verdict_line(lung),
     ]
 
 

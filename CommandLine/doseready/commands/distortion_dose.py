@@ -5,7 +5,12 @@ from pathlib import Path
 
 from doseready import mr_only_options
 from doseready.commands import Outcome
-from doseready.evaluation_options import add_evaluation_settings, check_report_folder, evaluation_settings_from
+from doseready.evaluation_options import (
+    add_evaluation_settings,
+    check_report_folder,
+    evaluation_settings_from,
+    reported,
+)
 from DoseReadyLib import progress
 from SyntheticCTLib.mr_only.settings import DistortionDoseSettings
 
@@ -29,4 +34,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
         treatment = mr_only_options.read_treatment(arguments, ct)
     with progress.stage("Evaluating", 0.05, 0.8):
         findings = distortion_dose(ct, settings, **measurements, **treatment)
-    return mr_only_options.reported(findings, arguments)
+    return reported(findings, arguments)

@@ -6,7 +6,7 @@ from pathlib import Path
 from doseready.commands import Outcome
 from doseready.evaluation_options import check_report_folder
 from doseready.options import add_output, add_settings, settings_from
-from doseready.tables import figure, text_table
+from doseready.tables import figures_table
 from SyntheticCTLib.mr_only.settings import DrrSettings
 
 COLUMNS = {
@@ -41,8 +41,6 @@ def run(arguments: argparse.Namespace) -> Outcome:
     drrs = make_drrs(ct, settings, plan, read_image(arguments.reference, "CT") if arguments.reference else None)
     write_drrs(drrs, arguments.out, arguments.overwrite)
     summary = drrs.summary()
-    shown = {key: column for key, column in COLUMNS.items() if key in summary["views"][0]}
-    rows = [[view["view"], *(figure(view[key], n) for key, (_, n) in shown.items())] for view in summary["views"]]
-    table = text_table([["view", *(title for title, _ in shown.values())], *rows])
+    table = figures_table("view", {view["view"]: view for view in summary["views"]}, COLUMNS)
     text = f"{drrs.headline}\n{table}\nWrote {arguments.out}."
     return Outcome({"folder": str(arguments.out)} | summary, text, drrs.notes)

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.metric_settings import DvhSettings, GammaSettings, PrescriptionSettings
 from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
-from doseready.tables import figure, text_table
+from doseready.tables import figure, goals_table, text_table
 from DoseReadyLib.outputs import check_output
 
 
@@ -38,9 +39,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from DoseReadyLib.provenance import provenance_of
 
     if arguments.out:
-        goals_file = Path(settings.goals_file) if settings.goals_file else None
-        inputs = [arguments.dose, arguments.structures, arguments.compare, arguments.plan, goals_file]
-        check_output(arguments.out, arguments.overwrite, inputs)
+        inputs = [arguments.dose, arguments.structures, arguments.compare, arguments.plan]
+        check_output(arguments.out, arguments.overwrite, [*inputs, *files_in(vars(arguments)).values()])
     dose, structures = read_dose_and_structures(arguments.dose, arguments.structures)
     notes = (*provenance_of(dose).notes, *structures.provenance.notes)
     if arguments.plan or prescription_gy is None:
@@ -68,12 +68,11 @@ def run(arguments: argparse.Namespace) -> Outcome:
 
 
 def _tables(values: Mapping[str, Any]) -> list[str]:
-    goals = [[*_goal(result), *_outcome(result)] for result in values["goals"]]
     return [
         _figures("structure", values["structures"]),
         _figures("target", values["targets"]),
         _figures("point (mm)", _by_place(values["points"])),
-        text_table([["structure", "goal", "value", "outcome"], *goals]) if goals else "",
+        goals_table(values["goals"], 3),
     ]
 
 

@@ -5,7 +5,12 @@ from pathlib import Path
 
 from DoseEvaluationLib.phase_settings import PhaseSettings
 from doseready.commands import Outcome
-from doseready.evaluation_options import add_evaluation_settings, check_report_folder, evaluation_settings_from
+from doseready.evaluation_options import (
+    add_evaluation_settings,
+    check_report_folder,
+    evaluation_settings_from,
+    verdict_outcome,
+)
 from doseready.options import add_output
 from doseready.tables import text_table
 from DoseReadyLib import progress
@@ -46,6 +51,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
     with progress.stage("Writing the report", 0.97, 1.0):
         report = write_phase_evaluation(evaluation, arguments.out, arguments.overwrite)
 
-    verdict = f"Verdict: {evaluation.verdict}. {' '.join(evaluation.reasons)}"
-    lines = [verdict, *evaluation.basis, text_table(evaluation.table()), f"Report: {report}"]
-    return Outcome({"report": str(report)} | evaluation.summary(), "\n".join(lines), evaluation.notes)
+    return verdict_outcome(evaluation.summary(), report, *evaluation.basis, text_table(evaluation.table()))

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from DoseEvaluationLib.cohort_settings import CohortSettings
 from doseready.commands import Outcome
-from doseready.evaluation_options import add_evaluation_settings, check_report_folder, evaluation_settings_from
+from doseready.evaluation_options import (
+    add_evaluation_settings,
+    check_report_folder,
+    evaluation_settings_from,
+    verdict_outcome,
+)
 from doseready.options import add_output
 from doseready.tables import text_table
 
@@ -32,6 +37,4 @@ def run(arguments: argparse.Namespace) -> Outcome:
     cohort = evaluate_cohort(arguments.cohort, settings, arguments.out, arguments.overwrite, arguments.prescription_gy)
     for problem in cohort.problems:
         print(f"\rdoseready evaluate-cohort: {problem}", file=sys.stderr)
-    report = arguments.out / REPORT
-    lines = [f"Verdict: {cohort.verdict}. {' '.join(cohort.reasons)}", text_table(cohort.table()), f"Report: {report}"]
-    return Outcome({"report": str(report)} | cohort.summary(), "\n".join(lines), cohort.notes)
+    return verdict_outcome(cohort.summary(), arguments.out / REPORT, text_table(cohort.table()))

@@ -9,7 +9,7 @@ from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.plan_settings import PlanSettings
 from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
-from doseready.tables import figure, text_table
+from doseready.tables import figures_table, goals_table
 from DoseReadyLib import progress
 from DoseReadyLib.outputs import check_output
 
@@ -18,7 +18,7 @@ BEAM_LINES = {
     "range shifter {range_shifter_mm:g} mm",
     "photon": "{energy}, {technique}, {monitor_units:.1f} MU",
 }
-SHOWN = ("d98_gy", "d95_gy", "mean_gy", "d2_gy", "max_gy")
+COLUMNS = {key: (key, 2) for key in ("d98_gy", "d95_gy", "mean_gy", "d2_gy", "max_gy")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,14 +36,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, PlanSettings)
 
+    from DoseEvaluationLib.evaluation_files import read_ct
     from DoseEvaluationLib.plans import plan_file, write_plan
     from DoseReadyLib import files
+    from DoseReadyLib.provenance import provenance_of
 
     inputs = [arguments.ct, arguments.structures, *files_in(vars(arguments)).values()]
     check_output(plan_file(arguments.out), arguments.overwrite, inputs)
     with progress.stage("Reading", 0.0, 0.05):
-        ct = files.read_image(arguments.ct, "CT")
-        structures = arguments.structures and files.read_structures(arguments.structures)
+        ct = read_ct(arguments.ct, settings.dose.says_stopping_power)
+        structures = arguments.structures and files.read_structures(arguments.structures, provenance_of(ct))
 
     from DoseEvaluationLib.standalone import plan_for
 
@@ -51,16 +53,14 @@ def run(arguments: argparse.Namespace) -> Outcome:
         made = plan_for(ct, structures, settings)
     file, values = write_plan(made.plan, arguments.out, arguments.overwrite), made.summary()
     lines = [f"Wrote {file}: {made.headline}.", *(_beam_line(beam, settings.modality) for beam in values["beams"])]
-    return Outcome({"plan": str(file)} | values, "\n\n".join(["\n".join(lines), *_tables(values)]), made.notes)
+    parts = [
+        "\n".join(lines),
+        figures_table("structure", values["structures"], COLUMNS),
+        goals_table(values["goals"], 2),
+    ]
+    return Outcome({"plan": str(file)} | values, "\n\n".join(filter(None, parts)), made.notes)
 
 
 def _beam_line(beam: Mapping[str, Any], modality: str) -> str:
     couch = f", couch {beam['couch_deg']:g}°" if beam["couch_deg"] else ""
     return f"  gantry {beam['gantry_deg']:g}°{couch}: {BEAM_LINES[modality].format(**beam)}"
-
-
-def _tables(values: Mapping[str, Any]) -> list[str]:
-    rows = [[name, *(figure(figures[key], 2) for key in SHOWN)] for name, figures in values["structures"].items()]
-    goals = [[g["structure"], g["goal"], f"{figure(g['value'], 2)} {g['unit']}", g["outcome"]] for g in values["goals"]]
-    tables = [text_table([["structure", *SHOWN], *rows])]
-    return tables + ([text_table([["structure", "goal", "value", "outcome"], *goals])] if goals else [])

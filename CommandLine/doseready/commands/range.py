@@ -4,14 +4,12 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.range_settings import RangeSettings
 from doseready.commands import Outcome
+from doseready.evaluation_options import check_report_folder
 from doseready.options import add_output, add_settings, settings_from
 from doseready.tables import figure, text_table
 from DoseReadyLib import progress
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output
 
 SHOWN = {
     "r80_mm": "R80",
@@ -42,21 +40,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, RangeSettings)
     if arguments.out:
-        inputs = [arguments.plan, arguments.ct, arguments.test, arguments.structures]
-        check_output(arguments.out, arguments.overwrite, [*inputs, *files_in(vars(arguments)).values()])
-        if arguments.out.is_file():
-            raise InputError(f"Output {arguments.out} is a file, and the maps need a folder. Choose another name.")
+        check_report_folder(arguments, [arguments.plan, arguments.ct, arguments.test, arguments.structures])
 
+    from DoseEvaluationLib.evaluation_files import read_ct
     from DoseEvaluationLib.plans import read_plan
     from DoseEvaluationLib.range_analysis import analyse_range
     from DoseReadyLib import files
 
     with progress.stage("Reading", 0.0, 0.2):
-        plan, is_power = read_plan(arguments.plan), settings.ct_values == "stopping-power"
+        plan = read_plan(arguments.plan)
         structures = arguments.structures and files.read_structures(arguments.structures, plan.provenance)
         ct, test = (
-            path and (files.read_stopping_power(path) if is_power else files.read_image(path, "CT"))
-            for path in (arguments.ct, arguments.test)
+            path and read_ct(path, settings.dose.says_stopping_power) for path in (arguments.ct, arguments.test)
         )
     with progress.stage("", 0.2, 0.9):
         analysis = analyse_range(plan, ct, test, structures, settings)

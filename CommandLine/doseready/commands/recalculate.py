@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.evaluation_settings import files_in
 from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
 from DoseReadyLib import progress
@@ -30,20 +31,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
+    from DoseEvaluationLib.evaluation_files import read_ct
     from DoseEvaluationLib.plans import read_plan
     from DoseReadyLib import files
 
     settings = settings_from(arguments, DoseSettings)
-    tables = [Path(name) for name in (settings.calibration, settings.density_calibration, settings.machine) if name]
+    inputs = [arguments.plan, arguments.ct, arguments.structures, *files_in(vars(arguments)).values()]
     files.check_image_output(arguments.out)
-    check_output(arguments.out, arguments.overwrite, [arguments.plan, arguments.ct, arguments.structures, *tables])
+    check_output(arguments.out, arguments.overwrite, inputs)
     with progress.stage("Reading", 0.0, 0.2):
         plan = read_plan(arguments.plan)
         structures = arguments.structures and files.read_structures(arguments.structures, plan.provenance)
-        if settings.ct_values == "stopping-power":
-            ct = arguments.ct and files.read_stopping_power(arguments.ct)
-        else:
-            ct = arguments.ct and files.read_image(arguments.ct, "CT")
+        ct = arguments.ct and read_ct(arguments.ct, settings.says_stopping_power)
 
     from DoseEvaluationLib.recalculated_plan import dose_of
 

@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.plan_settings import RobustnessSettings
 from doseready.commands import Outcome
+from doseready.evaluation_options import check_report_folder
 from doseready.options import add_output, add_settings, settings_from
 from doseready.tables import figure, text_table
 from DoseReadyLib import progress
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output
 
 SHOWN = ("d95_gy", "mean_gy", "d2_gy")
 
@@ -30,18 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, RobustnessSettings)
     if arguments.out:
-        inputs = [arguments.plan, arguments.ct, arguments.structures, *files_in(vars(arguments)).values()]
-        check_output(arguments.out, arguments.overwrite, inputs)
-        if arguments.out.is_file():
-            raise InputError(f"Output {arguments.out} is a file, and the bands need a folder. Choose another name.")
+        check_report_folder(arguments, [arguments.plan, arguments.ct, arguments.structures])
 
+    from DoseEvaluationLib.evaluation_files import read_ct
     from DoseEvaluationLib.plans import read_plan
     from DoseEvaluationLib.robustness import dvh_bands
     from DoseReadyLib import files
 
     with progress.stage("Reading", 0.0, 0.05):
-        plan, ct = read_plan(arguments.plan), files.read_image(arguments.ct, "CT")
-        structures = files.read_structures(arguments.structures)
+        plan, ct = read_plan(arguments.plan), read_ct(arguments.ct, settings.dose.says_stopping_power)
+        structures = files.read_structures(arguments.structures, plan.provenance)
     with progress.stage("", 0.05, 1.0):
         bands = dvh_bands(plan, ct, structures, settings)
     values = bands.summary()

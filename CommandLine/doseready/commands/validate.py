@@ -6,7 +6,7 @@ from pathlib import Path
 
 from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
-from doseready.tables import figure, text_table
+from doseready.tables import figures_table
 from SyntheticCTLib.validation.settings import ValidationSettings
 from SyntheticCTLib.validation.tables import headline
 
@@ -35,9 +35,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     for problem in validation.problems:
         print(f"\rdoseready validate: {problem.message}", file=sys.stderr)
     results, report = validation.summary(), arguments.out / REPORT
-    keys = [key for key in COLUMNS if any(key in found for found in results["methods"].values())]
-    rows = [[m, *(figure(found.get(key), COLUMNS[key][1]) for key in keys)] for m, found in results["methods"].items()]
-    table = text_table([["method", *(COLUMNS[key][0] for key in keys)], *rows])
+    table = figures_table("method", results["methods"], COLUMNS)
     return Outcome(
         {"report": str(report)} | results, f"{headline(results)}\n{table}\nReport: {report}", validation.notes
     )
