@@ -5,7 +5,7 @@ frequency gives the ramp filter where they are dense and a flat one where they a
 those of one breathing phase do. Arrays are in the projector's own layout.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -84,17 +84,18 @@ class FrameFit:
         change, residual = self.descent(volume)
         if held is not None:
             change[held] = 0
-        change *= best_step([self], [change], [residual])
+        change *= best_step([self.parabola(change, residual)])
         volume += change
 
+    def parabola(self, change: FloatArray, residual: FloatArray) -> tuple[float, float]:
+        """The misfit's downward slope and its curvature along a change. The residual is that of `descent`."""
+        seen = self.projected(change)
+        return _dot(seen, residual), _dot(seen, self.filtered(seen))
 
-def best_step(fits: Sequence[FrameFit], changes: Iterable[FloatArray], residuals: Sequence[FloatArray]) -> float:
-    """The one multiple of all the changes that leaves the least misfit. The residuals are those of `descent`."""
-    slope = curvature = 0.0
-    for fit, change, residual in zip(fits, changes, residuals, strict=True):
-        seen = fit.projected(change)
-        slope += _dot(seen, residual)
-        curvature += _dot(seen, fit.filtered(seen))
+
+def best_step(parabolas: Iterable[tuple[float, float]]) -> float:
+    """The one multiple of all the changes that leaves the least misfit."""
+    slope, curvature = map(sum, zip(*parabolas, strict=True))
     return slope / curvature if curvature > 0 else 0.0
 
 

@@ -5,13 +5,16 @@ the image and each phase's back-projected residual. Arrays are in the projector'
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.separable import along_axes, blurring
+from DoseReadyLib.threads import in_threads
 from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, best_step
-from ScatterCorrectionLib.reconstruction.warping import inverted, resized, warped
+from ScatterCorrectionLib.reconstruction.phase_threads import each_phase
+from ScatterCorrectionLib.reconstruction.warping import inverted, resized, resizing, warped
 
 FLATNESS = 0.3
 """Of the mean squared gradient. Where the image has less, it says little about motion, and the flow is damped."""
@@ -25,7 +28,7 @@ class MovingImage:
 
     def __init__(self, image: FloatArray, fields: FloatArray, box_mm: FloatArray) -> None:
         self.image, self.fields, self._box_mm = image, fields, box_mm
-        self.inverses = [inverted(field) for field in fields]
+        self.inverses = list(in_threads(inverted, list(fields)))
         self._last_move = np.zeros_like(fields)
 
     def phase(self, index: int) -> FloatArray:
@@ -33,39 +36,56 @@ class MovingImage:
 
     def improve(self, fits: Sequence[FrameFit], motion_smoothing_mm: float | None = None) -> None:
         """One step of descent in the image, and in the motion if a smoothing is given for it."""
-        change, residuals, flows, gradients = np.zeros_like(self.image), [], [], []
-        for index, fit in enumerate(fits):
+        residuals: dict[int, FloatArray] = {}
+        gradients: dict[int, FloatArray] = {}
+        flows = np.empty_like(self.fields)
+        smoothing = self._smoothing(motion_smoothing_mm) if motion_smoothing_mm else None
+
+        def descend(index: int) -> FloatArray:
             phase = self.phase(index)
-            own, residual = fit.descent(phase)
-            change += warped(own, self.inverses[index])
-            residuals.append(residual)
-            if motion_smoothing_mm:
-                gradients.append(np.array(np.gradient(phase, *(self._box_mm / phase.shape).tolist())))
-                flows.append(self._flow(own, gradients[-1], motion_smoothing_mm))
-        self.image += best_step(fits, (warped(change, field) for field in self.fields), residuals) * change
-        if flows:
-            self._move(np.array(flows), gradients, fits, residuals)
+            own, residuals[index] = fits[index].descent(phase)
+            if smoothing:
+                gradients[index] = np.array(np.gradient(phase, *(self._box_mm / phase.shape).tolist()))
+                flows[index] = _flow(own, gradients[index], smoothing)
+            return warped(own, self.inverses[index])
 
-    def _flow(self, change: FloatArray, gradient: FloatArray, smoothing_mm: float) -> FloatArray:
+        def along_change(index: int) -> tuple[float, float]:
+            return fits[index].parabola(warped(change, self.fields[index]), residuals[index])
+
+        def along_flow(index: int) -> tuple[float, float]:
+            moved = np.einsum("a...,a...", gradients[index], resized(flows[index], self.image.shape))
+            return fits[index].parabola(moved, residuals[index])
+
+        change = np.zeros_like(self.image)
+        for own in each_phase(descend, fits):
+            change += own
+        self.image += best_step(each_phase(along_change, fits)) * change
+        if smoothing:
+            flows = np.tensordot(_mixing(len(fits)), flows, 1)
+            step = best_step(each_phase(along_flow, fits)) / self._box_mm.astype(np.float32)
+            list(each_phase(partial(self._move, flows, step), fits))
+
+    def _smoothing(self, sigma_mm: float) -> list[FloatArray]:
+        """From the image's voxels to the fields'."""
         shape = self.fields.shape[2:]
-        parts = [resized(part, shape) for part in (*(gradient * change), np.einsum("a...,a...", gradient, gradient))]
-        smooth = ndimage.gaussian_filter(parts, (0, *(smoothing_mm * np.array(shape) / self._box_mm)), truncate=2.5)
-        return smooth[:3] / (smooth[3] + FLATNESS * smooth[3].mean() + np.finfo(np.float32).tiny)
+        steps = zip(shape, self._box_mm, resizing(self.image.shape, shape), strict=True)
+        return [blurring(count, sigma_mm * count / side_mm, truncate=2.5) @ resize for count, side_mm, resize in steps]
 
-    def _move(
-        self, flows: FloatArray, gradients: list[FloatArray], fits: Sequence[FrameFit], residuals: list[FloatArray]
-    ) -> None:
-        # What all phases share is an error of the image, or scatter, and not motion.
-        flows -= flows.mean(axis=0)
-        flows += NEIGHBOURS_SHARE * (np.roll(flows, 1, axis=0) + np.roll(flows, -1, axis=0) - 2 * flows)
-        changes = (
-            np.add.reduce([slope * resized(part, slope.shape) for slope, part in zip(gradient, flow, strict=True)])
-            for gradient, flow in zip(gradients, flows, strict=True)
-        )
-        step = best_step(fits, changes, residuals) / self._box_mm.astype(np.float32)
-        self._last_move = MOMENTUM * self._last_move + step[:, None, None, None] * flows
-        self.fields += self._last_move
-        self.inverses = [
-            inverted(field, inverse - move, steps=2)
-            for field, inverse, move in zip(self.fields, self.inverses, self._last_move, strict=True)
-        ]
+    def _move(self, flows: FloatArray, step: FloatArray, index: int) -> None:
+        move = self._last_move[index]
+        move *= MOMENTUM
+        move += step[:, None, None, None] * flows[index]
+        self.fields[index] += move
+        self.inverses[index] = inverted(self.fields[index], self.inverses[index] - move, steps=2)
+
+
+def _flow(change: FloatArray, gradient: FloatArray, smoothing: list[FloatArray]) -> FloatArray:
+    contrast = along_axes(smoothing, np.einsum("a...,a...", gradient, gradient))
+    contrast += FLATNESS * contrast.mean() + np.finfo(np.float32).tiny
+    return along_axes(smoothing, gradient * change) / contrast
+
+
+def _mixing(count: int) -> FloatArray:
+    """[phase, phase]. What all phases share is an error of the image, or scatter, and not motion."""
+    own = np.eye(count, dtype=np.float32)
+    return own - 1 / count + NEIGHBOURS_SHARE * (np.roll(own, 1, axis=0) + np.roll(own, -1, axis=0) - 2 * own)

@@ -6,16 +6,18 @@ phases and in space. With motion, the phases are compared along the paths of the
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray, IntArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.threads import one_blas_thread
+from DoseReadyLib.threads import in_threads, one_blas_thread
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, Level
 from ScatterCorrectionLib.reconstruction.motion_fit import MovingImage
+from ScatterCorrectionLib.reconstruction.phase_threads import each_phase
 from ScatterCorrectionLib.reconstruction.projectors import to_native
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.reconstruction.surroundings import NATIVE, surroundings_of
@@ -75,7 +77,7 @@ def rooster(
 def _fit_together(
     moving: MovingImage, level: Level, bins: list[IntArray], smoothings_mm: list[float | None], tv_weight: float
 ) -> None:
-    fits = [FrameFit(level, frames, alone=False) for frames in bins]
+    fits = list(in_threads(partial(FrameFit, level, alone=False), bins))
     for smoothing_mm in progress.each(smoothings_mm):
         moving.improve(fits, smoothing_mm)
         np.maximum(moving.image, 0, out=moving.image)
@@ -85,19 +87,25 @@ def _fit_together(
 def _fit_apart(
     moving: MovingImage, level: Level, bins: list[IntArray], settings: RoosterSettings, per_hu: float
 ) -> list[FloatArray]:
-    fits = [FrameFit(level, frames) for frames in bins]
-    phases = [moving.phase(index) for index in range(len(bins))]
+    fits = list(in_threads(partial(FrameFit, level), bins))
+    phases = list(each_phase(moving.phase, fits))
     aligned = np.empty((len(bins), *moving.image.shape), np.float32)
-    for _ in progress.each(range(settings.rooster_iterations)):
-        for index, (phase, fit) in enumerate(zip(phases, fits, strict=True)):
-            fit.improve(phase)
-            aligned[index] = warped(phase, moving.inverses[index])
-        to_temporal_corrections(aligned, settings.temporal_tv_hu * per_hu)
+
+    def fit_and_align(index: int) -> None:
+        fits[index].improve(phases[index])
+        aligned[index] = warped(phases[index], moving.inverses[index])
+
+    def regularise(index: int) -> None:
         # Only the corrections are warped back, so that interpolation does not blur the phases round after round.
-        for phase, correction, field in zip(phases, aligned, moving.fields, strict=True):
-            phase += warped(correction, field)
-            denoise_in_space(phase, PHASE_TV_SHARE * settings.spatial_tv_hu * per_hu, _spacing_mm(level.grid))
-            np.maximum(phase, 0, out=phase)
+        phase = phases[index]
+        phase += warped(aligned[index], moving.fields[index])
+        denoise_in_space(phase, PHASE_TV_SHARE * settings.spatial_tv_hu * per_hu, _spacing_mm(level.grid))
+        np.maximum(phase, 0, out=phase)
+
+    for _ in progress.each(range(settings.rooster_iterations)):
+        list(each_phase(fit_and_align, fits))
+        to_temporal_corrections(aligned, settings.temporal_tv_hu * per_hu)
+        list(each_phase(regularise, fits))
     return phases
 
 

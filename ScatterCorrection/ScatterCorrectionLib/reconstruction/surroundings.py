@@ -13,13 +13,13 @@ from scipy import ndimage
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.separable import along_axes, interpolating
 from ScatterCorrectionLib.geometry import Geometry, Grid
 from ScatterCorrectionLib.reconstruction.coverage import field_of_view
 from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, Level
 from ScatterCorrectionLib.reconstruction.projectors import to_native
-from ScatterCorrectionLib.reconstruction.warping import sampled
 from ScatterCorrectionLib.scan import Scan
 
 RADIUS_MM = 340.0
@@ -55,14 +55,14 @@ class Surroundings:
         return Grid(tuple(size.tolist()), lattice.spacing_mm, tuple(centre_mm.tolist()))
 
     def support_on(self, grid: Grid) -> BoolArray:
-        return self._on(grid, self.occupied[..., None].astype(np.float32))[..., 0] > 0.3
+        return along_axes(self._onto(grid)[:2], self.occupied.astype(np.float32)) > 0.3
 
     def mu_on(self, grid: Grid) -> FloatArray:
-        return self._on(grid, self.mu)
+        return along_axes(self._onto(grid), self.mu)
 
-    def _on(self, grid: Grid, values: FloatArray) -> FloatArray:
+    def _onto(self, grid: Grid) -> list[FloatArray]:
         places = [(new - old[0]) / VOXEL_MM for new, old in zip(grid.axes_mm(), self.grid.axes_mm(), strict=True)]
-        return sampled(values, [places[axis] for axis in NATIVE], [1.0] * 3)
+        return [interpolating(self.grid.size[axis], places[axis]) for axis in NATIVE]
 
 
 def surroundings_of(scan: Scan, prior: sitk.Image | None, device: str) -> Surroundings:

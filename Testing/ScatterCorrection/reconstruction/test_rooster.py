@@ -106,7 +106,7 @@ def test_denoising_round_the_cycle_agrees_with_a_general_solver(count, weight, s
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
-@given(st.tuples(*[st.integers(2, 9)] * 3), st.tuples(*[st.integers(2, 4)] * 3), st.integers(0, 999))
+@given(st.tuples(*[st.integers(1, 9)] * 3), st.tuples(*[st.integers(1, 4)] * 3), st.integers(0, 999))
 def test_warps_agree_with_scipy(shape, field_shape, seed):
     random = np.random.default_rng(seed)
     volume, field = random.random(shape, np.float32), random.normal(0, 0.2, (3, *field_shape)).astype(np.float32)
