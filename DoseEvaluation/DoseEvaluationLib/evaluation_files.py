@@ -4,27 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import SimpleITK as sitk
-
 from DoseEvaluationLib.evaluation_inputs import structures_owner
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.plans import read_plan
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.files import read_dose, read_image, read_mask, read_stopping_power, read_structures
-from DoseReadyLib.phases import is_4d
+from DoseEvaluationLib.stopping_power_images import read_ct
+from DoseReadyLib.files import read_dose, read_mask, read_structures
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.registration.stored import read_registration
-
-
-def read_ct(path: Path, is_stopping_power: bool) -> sitk.Image:
-    """One CT for dose. `is_stopping_power` is the user's word on a file that does not say so itself."""
-    try:
-        return read_stopping_power(path) if is_stopping_power else read_image(path, "CT")
-    except InputError as error:
-        if is_4d(path):
-            way_out = "Use `doseready evaluate-4d`, or name one phase."
-            raise InputError(f'"{path}" holds several breathing phases. {way_out}') from error
-        raise
 
 
 def read_inputs(paths: Mapping[str, Path], settings: EvaluationSettings) -> dict[str, Any]:

@@ -1,14 +1,30 @@
 """Stopping-power images (`DoseReadyLib.stopping_power`) beside CTs in HU."""
 
+from pathlib import Path
+
 import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.calibration import STOPPING_POWER_SCALE, Calibration
 from DoseEvaluationLib.engines.calibration_tables import calibration_for
+from DoseReadyLib.errors import InputError
+from DoseReadyLib.files import read_image, read_stopping_power
 from DoseReadyLib.images import AIR_HU, image_like, values_of
+from DoseReadyLib.phases import is_4d
 from DoseReadyLib.provenance import provenance_of, with_provenance
 
 CONVERTED = "Its HU were turned into stopping power, to match the other image."
+
+
+def read_ct(path: Path, is_stopping_power: bool) -> sitk.Image:
+    """One CT for dose. `is_stopping_power` is the user's word on a file that does not say so itself."""
+    try:
+        return read_stopping_power(path) if is_stopping_power else read_image(path, "CT")
+    except InputError as error:
+        if is_4d(path):
+            way_out = "Use `doseready evaluate-4d`, or name one phase."
+            raise InputError(f'"{path}" holds several breathing phases. {way_out}') from error
+        raise
 
 
 def is_stopping_power(ct: sitk.Image, settings: DoseSettings) -> bool:

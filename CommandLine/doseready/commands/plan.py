@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Outcome:
     settings = settings_from(arguments, PlanSettings)
 
-    from DoseEvaluationLib.evaluation_files import read_ct
     from DoseEvaluationLib.plans import plan_file, write_plan
+    from DoseEvaluationLib.stopping_power_images import read_ct
     from DoseReadyLib import files
     from DoseReadyLib.provenance import provenance_of
 

@@ -31,8 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
-    from DoseEvaluationLib.evaluation_files import read_ct
     from DoseEvaluationLib.plans import read_plan
+    from DoseEvaluationLib.stopping_power_images import read_ct
     from DoseReadyLib import files
 
     settings = settings_from(arguments, DoseSettings)

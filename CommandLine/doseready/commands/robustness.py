@@ -30,9 +30,9 @@ def run(arguments: argparse.Namespace) -> Outcome:
     if arguments.out:
         check_report_folder(arguments, [arguments.plan, arguments.ct, arguments.structures])
 
-    from DoseEvaluationLib.evaluation_files import read_ct
     from DoseEvaluationLib.plans import read_plan
     from DoseEvaluationLib.robustness import dvh_bands
+    from DoseEvaluationLib.stopping_power_images import read_ct
     from DoseReadyLib import files
 
     with progress.stage("Reading", 0.0, 0.05):
