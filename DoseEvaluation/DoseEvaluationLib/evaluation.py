@@ -61,7 +61,7 @@ def evaluate(
     `mask` is where the image metrics are taken, by default the reference's body. It has no bearing on the verdict.
     `field_of_view` marks where the test CT has data; by default that is found in the CT.
     `planned_dose` is the planning system's for `plan` on the reference CT. It has no bearing on the verdict.
-    `prescription_gy` serves ready doses, and a plan that states none.
+    `prescription_gy` serves ready doses, and takes the place of a given plan's own.
     """
     given = Inputs(reference, test, plan, doses, structures, mask, registration, field_of_view, planned_dose)
     given.require_usable(settings)
@@ -144,6 +144,7 @@ def evaluate(
         *given.notes(),
         *(note for note in pair.notes if note not in inherited),
         *([NO_RANGE] if doses and not any(check.key == "range" for check in checks) else []),
+        *_prescription_notes(plan, prescription_gy),
         *alike.record.notes,
         *(note for role, note in CARRIED.items() if role in moving),
         *anatomy.notes,
@@ -178,6 +179,12 @@ def evaluate(
         inputs=inputs,
         settings=settings,
     )
+
+
+def _prescription_notes(plan: Plan | None, used_gy: float | None) -> list[str]:
+    if not (plan and plan.prescription_gy) or plan.prescription_gy == used_gy:
+        return []
+    return [f"The prescription is the {used_gy:g} Gy that was stated, not the plan's {plan.prescription_gy:g} Gy."]
 
 
 def _carried(

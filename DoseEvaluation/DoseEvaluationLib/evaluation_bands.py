@@ -22,14 +22,15 @@ def bands_on_both(
     prescription_gy: float | None,
 ) -> dict[str, DvhBands]:
     """By the engine of `record`, which gave the two doses."""
-    dose, dvh = settings.plan.dose, settings.dvh
+    dose = settings.plan.dose
     wanted = RobustnessSettings(
         target=target,
         errors=settings.plan.errors,
-        goals=dvh.goals,
-        goals_file=dvh.goals_file,
         prescription_gy=prescription_gy,
         dose=replace(dose, proton_engine=record.engine) if record.radiation == "proton" else dose,
     )
     sides = {"reference": (anatomy.reference, anatomy.reference_body), "test": (anatomy.test, anatomy.test_body)}
-    return {side: dvh_bands(plan, ct, structures, wanted, body) for side, (ct, body) in progress.each(sides.items())}
+    return {
+        side: dvh_bands(plan, ct, structures, wanted, body, evaluated=settings.dvh)
+        for side, (ct, body) in progress.each(sides.items())
+    }

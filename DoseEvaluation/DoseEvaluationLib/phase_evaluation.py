@@ -51,7 +51,7 @@ def evaluate_phases(
 ) -> PhaseEvaluation:
     """`reference` has one phase or as many as `test`. Without a plan, one is made on the planning phase.
 
-    `prescription_gy` serves a plan that states none.
+    `prescription_gy` takes the place of a given plan's own.
     """
     planning, pairs = pair_phases(reference, test, settings, structures is not None)
     is_3d = len(reference) == 1

@@ -65,5 +65,7 @@ def analyse_range(
         f"Water thickness is taken to {f'the far side of {settings.target}' if target else 'the R80 in the first CT'}.",
         *(note for medium in media for note in medium.notes),
         *ranges.notes,
+        *(note for medium in media for note in provenance_of(medium.grid).notes),
+        *(structures.provenance.notes if structures else ()),
     )
     return RangeAnalysis(ranges, test is not None, tuple(dict.fromkeys(notes)))

@@ -17,7 +17,7 @@ from DoseEvaluationLib.metric_settings import DvhSettings
 from DoseEvaluationLib.photon_plan import PhotonBeam
 from DoseEvaluationLib.plan_settings import RobustnessSettings
 from DoseEvaluationLib.plans import Plan
-from DoseEvaluationLib.recalculation import calculate, dose_grid
+from DoseEvaluationLib.recalculation import calculate, dose_grid, with_entry_checked
 from DoseEvaluationLib.scenarios import NOMINAL, Scenario, checked_scenarios
 from DoseEvaluationLib.targets import find_target
 from DoseReadyLib import progress
@@ -91,14 +91,18 @@ def dvh_bands(
     settings: RobustnessSettings,
     body: sitk.Image | None = None,
     errors: Sequence[Scenario] | None = None,
+    evaluated: DvhSettings | None = None,
 ) -> DvhBands:
-    """Each error holds for the whole course, and is recalculated in full. By default they are `checked_scenarios`."""
+    """Each error holds for the whole course, and is recalculated in full. By default they are `checked_scenarios`.
+
+    An evaluation gives its DVH settings as `evaluated`. It has its own check of where the beams enter.
+    """
     require_same_frame(plan.provenance, "plan", provenance_of(ct), "CT")
     errors = checked_scenarios(settings.errors, isinstance(plan, IonPlan)) if errors is None else errors
     if not errors:
         raise InputError(f"There is no error to check the {plan.named} under. Give a set-up error above 0 mm.")
     prescription_gy = settings.prescription_gy or plan.prescription_gy
-    wanted = DvhSettings(goals=settings.goals, goals_file=settings.goals_file)
+    wanted = evaluated or DvhSettings(goals=settings.goals, goals_file=settings.goals_file)
     require_checkable(wanted, [structure.name for structure in structures.structures], prescription_gy)
     goals = goals_of(wanted)
     target = _target_name(structures, settings.target, plan, any(not goal.structure for goal in goals))
@@ -113,9 +117,12 @@ def dvh_bands(
             except InputError as error:
                 raise InputError(f"With the {scenario.name}: {error}" if record else str(error)) from error
         with progress.stage("", 0.9, 1.0):
-            histograms = dose_volume_histograms(calculated.dose, structures, prescription_gy)
+            histograms = dose_volume_histograms(
+                calculated.dose, structures, prescription_gy, wanted.smooth_shapes, wanted.isodose_percent
+            )
         if record is None:
-            record, notes = calculated.record, (*provenance_of(calculated.dose).notes, *dvh_notes(histograms))
+            nominal = calculated.dose if evaluated else with_entry_checked(calculated.dose, plan, medium)
+            record, notes = calculated.record, (*provenance_of(nominal).notes, *dvh_notes(histograms))
             step_gy = (max(dvh.max_gy or 0 for dvh in histograms.values()) or 1.0) / CURVE_POINTS
         # A DVH holds millions of samples, so only its curve is kept.
         rows.append(
@@ -127,6 +134,7 @@ def dvh_bands(
         )
         results.append(check_goals(goals, histograms, target))
     assert record
+    notes = tuple(dict.fromkeys((*notes, *provenance_of(ct).notes, *structures.provenance.notes)))
     count = max(len(curve) for row in rows for curve, _ in row.values())
     bands = {name: _band([row[name] for row in rows], count) for name in rows[0]}
     by_goal = tuple(zip(*results, strict=True))

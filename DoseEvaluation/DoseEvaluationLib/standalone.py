@@ -74,7 +74,8 @@ def plan_for(ct: sitk.Image, structures: StructureSet | None, settings: PlanSett
     with progress.stage("Checking the goals", 0.97, 1.0):
         histograms = dose_volume_histograms(dose, StructureSet((target, *aims.organs)), settings.prescription_gy)
     notes += [*_unevenness(histograms[target.name], settings), *dvh_notes(histograms), *provenance_of(dose).notes]
-    return MadePlan(plan, dose, histograms, check_goals(aims.goals, histograms), tuple(notes))
+    notes += [*provenance_of(ct).notes, *(structures.provenance.notes if structures else ())]
+    return MadePlan(plan, dose, histograms, check_goals(aims.goals, histograms), tuple(dict.fromkeys(notes)))
 
 
 def _unevenness(dvh: Dvh, settings: PlanSettings) -> list[str]:

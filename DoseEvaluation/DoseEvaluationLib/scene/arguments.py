@@ -7,7 +7,7 @@ from typing import Any
 
 import slicer
 
-from DoseEvaluationLib.evaluation_settings import files_in
+from DoseEvaluationLib.evaluation_settings import FILE_SETTINGS
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output, new_output
 from DoseReadyLib.scene.frame import Frame
@@ -16,15 +16,18 @@ from DoseReadyLib.scene.logic import absolute
 POINT_SETTINGS = ("isocentre_mm", "dose_at_point", "profile_mm", "profile_point_mm")
 
 
-def for_worker(settings: dict[str, Any], frame: Frame | None = None) -> dict[str, Any]:
-    """With absolute paths, and with the coordinates of markups nodes that stand for points."""
-    paths = {name: str(absolute(path)) for name, path in files_in(settings).items()}
+def for_worker(settings: dict[str, Any], frame: Frame | None = None, paths: Iterable[str] = ()) -> dict[str, Any]:
+    """With absolute paths, and with the coordinates of markups nodes that stand for points.
+
+    `paths` names the settings that hold one, besides those of an evaluation.
+    """
+    files = {name: str(absolute(settings[name])) for name in (*FILE_SETTINGS, *paths) if settings.get(name)}
     points = {
         name: frame.points_mm(settings[name]).ravel().tolist()
         for name in POINT_SETTINGS
         if frame and isinstance(settings.get(name), slicer.vtkMRMLMarkupsNode)
     }
-    return settings | paths | points
+    return settings | files | points
 
 
 def checked_folder(out: Path | str, overwrite: bool, inputs: Iterable[Any]) -> Path:

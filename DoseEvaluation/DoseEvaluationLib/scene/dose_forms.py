@@ -7,13 +7,13 @@ from DoseEvaluationLib.range_settings import RangeSettings
 from DoseEvaluationLib.scene.form_parts import (
     clinic_fields,
     description_in,
+    either,
     file_field,
     goals_file_field,
-    one_of,
     plan_fields,
-    require_structures_for_target,
     structure_fields,
     with_plan,
+    with_target,
 )
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene.labels import label_for
@@ -34,12 +34,7 @@ def plan_form() -> Form:
         file_field(PlanSettings, "objectives_file"),
     ]
     purpose = "Makes a proton or photon plan, for a case that has none. It is unapproved, and for research."
-    return Form("plan", "Make a test plan", purpose, inputs, [PlanSettings], _planning_arguments)
-
-
-def _planning_arguments(values: Arguments) -> Arguments:
-    require_structures_for_target(values)
-    return values
+    return Form("plan", "Make a test plan", purpose, inputs, [PlanSettings], with_target)
 
 
 def recalculation_form() -> Form:
@@ -88,8 +83,7 @@ def range_form() -> Form:
 
 
 def _range_arguments(values: Arguments) -> Arguments:
-    require_structures_for_target(values)
-    return _with_required_plan(values)
+    return _with_required_plan(with_target(values))
 
 
 def machine_form() -> Form:
@@ -108,11 +102,10 @@ def machine_form() -> Form:
 
 
 def _machine_arguments(values: Arguments) -> Arguments:
-    if ("scans" in values) == ("scans_file" in values):
-        raise InputError("Choose either the measurements' folder or their file.")
+    values = either(values, "scans", "scans_file", "the measurements' folder or their file")
     if values["radiation"] == "photon" and (missing := [name for name in _CALIBRATION if not values.get(name)]):
         raise InputError(f"Scans are relative, so also give: {', '.join(map(label_for, missing))}.")
-    return one_of(values, "scans")
+    return values
 
 
 def _planning_ct_field() -> Field:

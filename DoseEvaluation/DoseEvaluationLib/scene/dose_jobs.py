@@ -25,8 +25,7 @@ def make_plan(module: str, ctNode: Any, structuresNode: Any, values: dict[str, A
     frame, name = Frame(ctNode), f"{ctNode.GetName()} test plan"
     ct, structures = _ct(frame, ctNode, values), structuresNode and frame.structures(structuresNode)
     made = yield Call(tasks.PLAN, {"ct": ct, "structures": structures, "settings": for_worker(values)})
-    notes = (*made["notes"], *provenance_of(ct).notes, *(structures.provenance.notes if structures else ()))
-    outputs, summary = Outputs(module, frame, made["headline"], notes, name), made["summary"]
+    outputs, summary = Outputs(module, frame, made["headline"], made["notes"], name), made["summary"]
     add_plan(outputs, name, made["text"], ctNode)
     outputs.volume("dose", f"Dose of {name}", made["dose"], Look.DOSE, over=ctNode)
     figures.add_records(outputs, "goals", f"Goals of {name}", summary["goals"])
@@ -65,7 +64,7 @@ def robustness(
     arguments = {"plan": plan_for_task(plan, frame), "ct": ct, "structures": structures}
     name = ctNode.GetName()
     found = yield Call(tasks.ROBUSTNESS, arguments | {"settings": for_worker(values)})
-    summary, notes = found["summary"], (*found["notes"], *provenance_of(ct).notes, *plan_notes(plan, frame))
+    summary, notes = found["summary"], (*found["notes"], *plan_notes(plan, frame))
     outputs = Outputs(module, frame, _robustness_headline(summary), notes, f"{name} robustness")
     figures.add_records(outputs, "figures", f"DVH bands on {name}", band_rows(summary))
     figures.add_records(outputs, "goals", f"Goals under errors on {name}", summary["goals"])

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from DoseEvaluationLib import tasks
+from DoseEvaluationLib.headline_figures import verdict_line
 from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseEvaluationLib.result_tables import tables_of
 from DoseEvaluationLib.scene import figures
@@ -18,7 +19,7 @@ from DoseReadyLib.scene.display import Look
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, JobFailed, Steps
 from DoseReadyLib.scene.labels import label_for
-from DoseReadyLib.scene.results import REPORT, Outputs
+from DoseReadyLib.scene.results import Outputs
 
 _VOLUMES = {
     "gamma": Look.GAMMA,
@@ -56,16 +57,12 @@ def keep_report_folder(evaluation: dict[str, Any], folder: Path | None, overwrit
     return failures
 
 
-def headline_of(summary: dict[str, Any]) -> str:
-    return f"Verdict: {summary['verdict']}. {' '.join(summary['reasons'])}"
-
-
 def add_evaluation(module: str, frame: Frame, name: str, evaluation: dict[str, Any], notes: list[str]) -> Outputs:
     summary = evaluation["summary"]
     comparison, steps = summary.get("cross_check"), summary["like_for_like"]["steps"]
     changes = [f"{step['name']}: {step['effect']}" for step in steps if step["applied"]]
     notes = [*figures.cross_check_notes(comparison), *evaluation["basis"], *changes, *summary["notes"], *notes]
-    outputs = Outputs(module, frame, headline_of(summary), notes, f"{name} evaluation")
+    outputs = Outputs(module, frame, verdict_line(summary), notes, f"{name} evaluation")
     for role, look in _VOLUMES.items():
         outputs.volume(role, f"{label_for(role)} of {name}", evaluation[role], look, over=frame.anchorNode)
     if evaluation["test_ct"] is not None:
@@ -73,14 +70,8 @@ def add_evaluation(module: str, frame: Frame, name: str, evaluation: dict[str, A
         outputs.volume("test_ct", f"{name} as judged", judged, Look.CT, over=frame.anchorNode)
     if evaluation["filled"] is not None:
         outputs.mask("filled", f"Filled part of {name}", evaluation["filled"])
-    checks = [
-        {"check": check["name"], "measured": check["measured"], "tolerance": check["tolerance"]}
-        | {"result": check["outcome"]}
-        | ({"below_noise_floor": check["is_below_noise"]} if summary["noise_floor"] else {})
-        for check in summary["checks"]
-    ]
-    figures.add_records(outputs, "checks", f"Checks of {name}", checks)
-    outputs.text(REPORT, f"Report of {name}", evaluation["report"].read_text(encoding="utf-8"), REPORT)
+    figures.add_checks(outputs, name, summary)
+    figures.add_report(outputs, name, evaluation["report"])
     if evaluation["plan"]:
         add_plan(outputs, f"Test plan of {name}", evaluation["plan"], frame.anchorNode)
     curves = {f", {which}": curves for which, curves in evaluation["curves"].items()}

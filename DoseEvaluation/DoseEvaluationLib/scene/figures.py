@@ -2,13 +2,14 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from DoseEvaluationLib.metric_settings import Criterion
 from DoseEvaluationLib.tasks.curves import Curves
 from DoseReadyLib.scene.charts import COLOURS, Chart
 from DoseReadyLib.scene.labels import label_for, record_columns
-from DoseReadyLib.scene.results import Outputs
+from DoseReadyLib.scene.results import REPORT, Outputs
 from DoseReadyLib.structures import StructureSet
 
 Record = Mapping[str, Any]
@@ -44,6 +45,20 @@ def add_records(outputs: Outputs, role: str, name: str, records: Sequence[Record
     """A table, if there is anything to put in it."""
     if records:
         outputs.table(role, name, record_columns(records))
+
+
+def add_report(outputs: Outputs, name: str, report: Path) -> None:
+    outputs.text(REPORT, f"Report of {name}", report.read_text(encoding="utf-8"), REPORT)
+
+
+def add_checks(outputs: Outputs, name: str, summary: Record) -> None:
+    checks = [
+        {"check": check["name"], "measured": check["measured"], "tolerance": check["tolerance"]}
+        | {"result": check["outcome"]}
+        | ({"below_noise_floor": check["is_below_noise"]} if summary["noise_floor"] else {})
+        for check in summary["checks"]
+    ]
+    add_records(outputs, "checks", f"Checks of {name}", checks)
 
 
 def add_dose_figures(outputs: Outputs, name: str, measures: Record) -> None:

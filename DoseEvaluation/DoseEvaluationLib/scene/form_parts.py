@@ -1,6 +1,7 @@
 """Fields that several forms have, and how their values become arguments."""
 
 import dataclasses
+from pathlib import Path
 
 import slicer
 
@@ -59,9 +60,10 @@ def structure_fields(tip: str, required: bool = False) -> list[Field]:
     return [structures, SegmentField("target", "Target", which, structures)]
 
 
-def require_structures_for_target(values: Arguments) -> None:
+def with_target(values: Arguments) -> Arguments:
     if "target" in values and "structures" not in values:
         raise InputError("Choose the structures that hold the target, or empty the target.")
+    return values
 
 
 def plan_fields(tip: str) -> list[Field]:
@@ -82,6 +84,26 @@ def one_of(values: Arguments, name: str) -> Arguments:
     if len(given) > 1:
         raise InputError(f"Choose a {name} in the scene or a file, but not both.")
     return values | {name: given[0]} if given else values
+
+
+def cohort_fields(folders: str, table: str) -> list[Field]:
+    return [PathField("cohort", "Cohort", folders, "folder"), PathField("cohort_file", "Or its list", table)]
+
+
+def with_cohort(values: Arguments) -> Arguments:
+    return either(values, "cohort", "cohort_file", "the cohort's folder or its list")
+
+
+def either(values: Arguments, name: str, other: str, what: str) -> Arguments:
+    """Two fields, of which exactly one has to be filled, as the argument `name`."""
+    if (name in values) == (other in values):
+        raise InputError(f"Choose either {what}.")
+    return {name if key == other else key: value for key, value in values.items()}
+
+
+def require_new_model(values: Arguments) -> None:
+    if Path(values["out"]).exists():
+        raise InputError("A file of the model's name exists. Choose a new name to train again.")
 
 
 def file_field(kind: type[Settings], name: str, folded: bool = True) -> Field:
@@ -106,5 +128,5 @@ def description_in(kind: type[Settings], name: str) -> Description:
 def changed_for_evaluation() -> dict[str, Description | None]:
     """Another's plan or doses get a prescription only if the user states one, so its field starts empty."""
     usual = description_in(PlanSettings, "prescription_gy")
-    tip = f"In Gy, also for a plan or ready doses that state none. Left empty, a test plan gets {usual.default:g} Gy."
+    tip = f"In Gy. Left empty, a given plan keeps its own, and a test plan gets {usual.default:g} Gy."
     return {usual.name: dataclasses.replace(usual, is_optional=True, default=None, help=tip), "ct_values": None}

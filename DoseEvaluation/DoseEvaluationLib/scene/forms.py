@@ -11,6 +11,7 @@ from DoseEvaluationLib.scene.engine_settings import SLICER_RT, CrossCheckSetting
 from DoseEvaluationLib.scene.form_parts import (
     POINTS,
     changed_for_evaluation,
+    cohort_fields,
     description_in,
     evaluation_fields,
     file_field,
@@ -19,11 +20,12 @@ from DoseEvaluationLib.scene.form_parts import (
     one_of,
     plan_fields,
     point_fields,
-    require_structures_for_target,
     structure_fields,
     two_ct_fields,
+    with_cohort,
     with_plan,
     with_points,
+    with_target,
 )
 from DoseEvaluationLib.scene.slicer_rt_engine import require_installed
 from DoseReadyLib.errors import InputError
@@ -77,8 +79,8 @@ def _evaluation_arguments(values: Arguments) -> Arguments:
         raise InputError("Choose a plan or, under Advanced, ready doses, but not both.")
     if "planned_dose" in values and "plan" not in values:
         raise InputError("Choose the plan that the planned dose belongs to.")
-    require_structures_for_target(values)
-    return with_points(with_mask(with_mask(values, "mask"), "field_of_view")) | {"doses": doses or None}
+    values = with_mask(with_mask(with_target(values), "mask"), "field_of_view")
+    return with_points(values) | {"doses": doses or None}
 
 
 def _evaluate_4d() -> Form:
@@ -99,29 +101,24 @@ def _evaluate_4d() -> Form:
 
 
 def _phase_arguments(values: Arguments) -> Arguments:
-    require_structures_for_target(values)
     if "structures" in values and values["reference"].IsA(*SEQUENCE) and "planning_phase" not in values:
         raise InputError("Give the planning phase: the number of the one that the structures were drawn on.")
-    return with_plan(values)
+    return with_plan(with_target(values))
 
 
 def _evaluate_cohort() -> Form:
     inputs = [
-        PathField("cohort", "Cohort", "One folder a patient, each with a reference and a test CT.", "folder"),
-        PathField("cohort_file", "Or its list", "A CSV file with the columns reference and test."),
+        *cohort_fields(
+            "One folder a patient, each with a reference and a test CT.",
+            "A CSV file with the columns reference and test.",
+        ),
         PathField("out", "Write to", "A new or empty folder for all the reports.", "folder", required=True),
         *evaluation_fields(),
     ]
     purpose = "Evaluates many patients and gives their statistics. They are read from disk, not from the scene."
     # The form is saved in the scene, and somebody's scene must not choose the computer that Apply then trusts.
     changed = {"scheduler": None, **changed_for_evaluation()}
-    return Form("evaluateCohort", "Evaluate a cohort", purpose, inputs, [CohortSettings], _cohort_arguments, changed)
-
-
-def _cohort_arguments(values: Arguments) -> Arguments:
-    if ("cohort" in values) == ("cohort_file" in values):
-        raise InputError("Choose either the cohort's folder or its list.")
-    return one_of(values, "cohort")
+    return Form("evaluateCohort", "Evaluate a cohort", purpose, inputs, [CohortSettings], with_cohort, changed)
 
 
 def _export_structures() -> Form:

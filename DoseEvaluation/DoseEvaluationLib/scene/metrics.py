@@ -81,7 +81,7 @@ def dvh(
             "dose_difference", f"Dose difference of {name}", found["difference"], Look.DOSE_DIFFERENCE, background
         )
     figures.add_cross_check_table(outputs, name, comparison)
-    return outputs.result(summary | _if_checked(comparison))
+    return outputs.result(summary | {"prescription_gy": prescription_gy} | _if_checked(comparison))
 
 
 def _cross_checked_dvhs(dose: sitk.Image, structures: StructureSet, ours: dict[str, Any]) -> dict[str, Any]:
@@ -135,7 +135,8 @@ def gamma(
         outputs.volume(role, f"Gamma {criterion} of {name}", gamma_map, Look.GAMMA, over=background)
     figures.add_gamma_figures(outputs, "figures", name, found["figures"])
     figures.add_cross_check_table(outputs, name, comparison)
-    return outputs.result({"results": found["figures"]} | _if_checked(comparison))
+    summary = {"results": found["figures"], "isocentre_mm": settings.isocentre_mm or None}
+    return outputs.result(summary | _if_checked(comparison))
 
 
 def _apart(values: dict[str, Any]) -> tuple[float | None, dict[str, Any]]:

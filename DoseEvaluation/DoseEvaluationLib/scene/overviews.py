@@ -7,10 +7,11 @@ from typing import Any
 from DoseEvaluationLib import tasks
 from DoseEvaluationLib.cohort_settings import CohortSettings
 from DoseEvaluationLib.evaluation_settings import files_in
+from DoseEvaluationLib.headline_figures import verdict_line
 from DoseEvaluationLib.phase_settings import PhaseSettings
 from DoseEvaluationLib.scene.arguments import checked_folder, for_worker
-from DoseEvaluationLib.scene.evaluation import headline_of, keep_report_folder
-from DoseEvaluationLib.scene.figures import add_records
+from DoseEvaluationLib.scene.evaluation import keep_report_folder
+from DoseEvaluationLib.scene.figures import add_records, add_report
 from DoseEvaluationLib.scene.plans import add_plan, plan_for_task, plan_notes
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene.charts import Chart
@@ -19,7 +20,7 @@ from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, Steps
 from DoseReadyLib.scene.labels import label_for
 from DoseReadyLib.scene.logic import absolute
-from DoseReadyLib.scene.results import REPORT, Outputs, Result
+from DoseReadyLib.scene.results import Outputs, Result
 from DoseReadyLib.scene.sequences import phases_of, shown_volume
 
 _TARGET_DOSES = ("d98_gy", "mean_gy", "d2_gy")
@@ -51,7 +52,7 @@ def phases(
     summary = found["summary"]
     failures = keep_report_folder(found, folder, overwrite)
     notes = [*failures, summary["calculation"]["statement"], *summary["notes"], *notes]
-    outputs = Outputs(module, frame, headline_of(summary), notes, f"{name} 4D evaluation")
+    outputs = Outputs(module, frame, verdict_line(summary), notes, f"{name} 4D evaluation")
     for side in reversed(_SIDES):
         title = f"Accumulated {side} dose of {name}"
         outputs.volume(f"{side}_dose", title, found[f"{side}_dose"], Look.DOSE, over=frame.anchorNode)
@@ -60,7 +61,7 @@ def phases(
         outputs.volume("interplay_dose", title, found["interplay_dose"], Look.DOSE, over=frame.anchorNode)
     _add_text_table(outputs, "figures", f"Figures over the phases of {name}", found["table"])
     _add_phase_figures(outputs, name, summary)
-    outputs.text(REPORT, f"Report of {name}", found["report"].read_text(encoding="utf-8"), REPORT)
+    add_report(outputs, name, found["report"])
     if found["plan"]:
         add_plan(outputs, f"Test plan of {name}", found["plan"], frame.anchorNode)
     return outputs.result(summary)
@@ -77,7 +78,7 @@ def cohort(module: str, sources: list[Path], out: Path | str, values: dict[str, 
     summary, name = found["summary"], folder.name
     where = keep_report_folder(found, folder, False) or [f"Each patient's own report opens from {summary['report']}."]
     notes = [*found["problems"], *summary["calculations"], *summary["notes"], *where]
-    outputs = Outputs(module, None, headline_of(summary), notes, f"{name} cohort")
+    outputs = Outputs(module, None, verdict_line(summary), notes, f"{name} cohort")
     _add_text_table(outputs, "figures", f"Acceptance rule of {name}", found["table"])
     patients = [
         {"patient": one["name"], "verdict": one["verdict"], "radiation": one["radiation"]} | one["figures"]
@@ -88,7 +89,7 @@ def cohort(module: str, sources: list[Path], out: Path | str, values: dict[str, 
     spreads = [{"figure": figure} | spread for figure, spread in summary["statistics"].items()]
     add_records(outputs, "statistics", f"Other statistics of {name}", spreads)
     add_records(outputs, "correlations", f"Correlations of {name}", summary["correlations"])
-    outputs.text(REPORT, f"Report of {name}", found["report"].read_text(encoding="utf-8"), REPORT)
+    add_report(outputs, name, found["report"])
     return outputs.result(summary)
 
 

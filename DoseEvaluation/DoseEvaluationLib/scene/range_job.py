@@ -37,8 +37,8 @@ def compare_ranges(
     settings, frame = RangeSettings.from_values(values).dose, Frame(ctNode)
     arguments = {
         "plan": plan_for_task(plan, frame),
-        "ct": ct_for_dose(frame, ctNode, "CT", settings.ct_values == "stopping-power"),
-        "test": testNode and ct_for_dose(frame, testNode, "test CT", settings.ct_values == "stopping-power"),
+        "ct": ct_for_dose(frame, ctNode, "CT", settings.says_stopping_power),
+        "test": testNode and ct_for_dose(frame, testNode, "test CT", settings.says_stopping_power),
         "structures": structuresNode and frame.structures(structuresNode),
     }
     folder = checked_folder(out, overwrite, [arguments["plan"], *files_in(values).values()]) if out else None

@@ -18,8 +18,7 @@ from ScatterCorrectionLib.settings import PATH_SETTINGS
 
 def checked_settings(kind: type[Settings], values: dict[str, Any]) -> dict[str, Any]:
     """With absolute paths."""
-    paths = {name: str(absolute(values[name])) for name in (*PATH_SETTINGS, "checkpoints") if values.get(name)}
-    values = for_worker(values) | paths
+    values = for_worker(values, paths=(*PATH_SETTINGS, "checkpoints"))
     kind.from_values(values)
     return values
 

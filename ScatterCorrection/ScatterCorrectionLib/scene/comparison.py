@@ -4,13 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from DoseEvaluationLib.evaluation_settings import files_in
+from DoseEvaluationLib.headline_figures import verdict_line
 from DoseEvaluationLib.scene.arguments import checked_folder
-from DoseEvaluationLib.scene.evaluation import headline_of, keep_report_folder
+from DoseEvaluationLib.scene.evaluation import keep_report_folder
+from DoseEvaluationLib.scene.figures import add_report
 from DoseEvaluationLib.scene.plans import add_plan, plan_for_task, plan_notes
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, Steps
-from DoseReadyLib.scene.results import REPORT, Outputs, Result
+from DoseReadyLib.scene.results import Outputs, Result
 from DoseReadyLib.scene.sequences import shown_volume
 from ScatterCorrectionLib import tasks
 from ScatterCorrectionLib.comparison.settings import ComparisonSettings
@@ -42,7 +44,7 @@ def comparison_steps(
     found = yield Call(task, arguments | {"keeps_folder": bool(folder), "settings": values})
     summary = found["summary"]
     notes = [*keep_report_folder(found, folder, overwrite), *summary["notes"], *plan_notes(plan, frame)]
-    outputs = Outputs(module, frame, headline_of(summary), notes, f"{job.name} corrections")
+    outputs = Outputs(module, frame, verdict_line(summary), notes, f"{job.name} corrections")
     cts = {
         name: add_ct(outputs, name, f"{job.name} {TITLES[name]}", found["series"][name])
         for name in sorted(found["series"], key=lambda name: name != "prior")
@@ -50,7 +52,7 @@ def comparison_steps(
     for role, title, rows in (("figures", "Pairs", pair_rows(summary)), ("phases", "Phases", phase_rows(summary))):
         outputs.table(role, f"{title} of {job.name}", {column: [row[column] for row in rows] for column in rows[0]})
     add_companions(outputs, job.name, found)
-    outputs.text(REPORT, f"Report of {job.name}", found["report"].read_text(encoding="utf-8"), REPORT)
+    add_report(outputs, job.name, found["report"])
     if found["plan"]:
         add_plan(outputs, f"Test plan of {job.name}", found["plan"], frame.anchorNode)
     result = outputs.result(summary)

@@ -4,7 +4,16 @@ from pathlib import Path
 
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.scene import form_parts
-from DoseEvaluationLib.scene.form_parts import file_field, one_of, plan_fields, with_plan
+from DoseEvaluationLib.scene.form_parts import (
+    cohort_fields,
+    either,
+    file_field,
+    plan_fields,
+    require_new_model,
+    with_cohort,
+    with_plan,
+    with_target,
+)
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene.panel.fields import SEQUENCE, VOLUME, Field, NodeField, PathField
 from DoseReadyLib.scene.panel.form import Arguments, Form
@@ -75,8 +84,9 @@ def _correct() -> Form:
 
 def _train() -> Form:
     inputs = [
-        PathField("cohort", "Cohort", "One folder a patient, each with a scan and a ct.", "folder"),
-        PathField("cohort_file", "Or its list", "A CSV file that lists each patient's scan and CT."),
+        *cohort_fields(
+            "One folder a patient, each with a scan and a ct.", "A CSV file that lists each patient's scan and CT."
+        ),
         PathField("out", "Save model as", "A new file, such as lung.scatternet.", "new file", required=True),
     ]
     purpose = "Learns from scans that it first corrects with their planning CTs. They are read from disk."
@@ -132,21 +142,14 @@ def _scan_arguments(values: Arguments) -> Arguments:
 
 
 def _virtual_arguments(values: Arguments) -> Arguments:
-    values = _scan_arguments(values)
-    days = [values.pop(name) for name in ("cone_beam", "scan") if name in values]
-    if len(days) != 1:
-        raise InputError("Choose either the cone-beam CT or its scan.")
-    return values | {"cone_beam": days[0]}
+    return either(_scan_arguments(values), "cone_beam", "scan", "the cone-beam CT or its scan")
 
 
 def _compared(values: Arguments) -> Arguments:
-    form_parts.require_structures_for_target(values)
-    return _scan_arguments(values)
+    return _scan_arguments(with_target(values))
 
 
 def _training_arguments(values: Arguments) -> Arguments:
-    if ("cohort" in values) == ("cohort_file" in values):
-        raise InputError("Choose either the cohort's folder or its list.")
-    if Path(values["out"]).exists():
-        raise InputError("A file of the model's name exists. Choose a new name to train again.")
-    return one_of(values, "cohort")
+    values = with_cohort(values)
+    require_new_model(values)
+    return values

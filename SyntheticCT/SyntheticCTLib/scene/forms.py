@@ -1,9 +1,6 @@
 """The jobs that the Synthetic CT panel offers."""
 
-from pathlib import Path
-
-from DoseEvaluationLib.scene.form_parts import file_field
-from DoseReadyLib.errors import InputError
+from DoseEvaluationLib.scene.form_parts import cohort_fields, file_field, require_new_model, with_cohort
 from DoseReadyLib.scene.panel.fields import NodeField, PathField, TextField
 from DoseReadyLib.scene.panel.form import Arguments, Form
 from SyntheticCTLib.scene.mr_only_forms import mr_only_forms
@@ -18,8 +15,9 @@ def forms() -> list[Form]:
 
 def _train() -> Form:
     inputs = [
-        PathField("cohort", "Cohort", "One folder a patient, each with an mr and a ct.", "folder"),
-        PathField("cohort_list", "Or its list", "A CSV file that lists each patient's MR and CT."),
+        *cohort_fields(
+            "One folder a patient, each with an mr and a ct.", "A CSV file that lists each patient's MR and CT."
+        ),
         PathField("out", "Save model as", "A new file, such as pelvis.doseready.", "new file", required=True),
         TextField("leave_out", "Leave out", "Patients to keep for testing, with commas between them."),
         file_field(TrainingSettings, "ct_calibration"),
@@ -30,13 +28,10 @@ def _train() -> Form:
 
 
 def _training_arguments(values: Arguments) -> Arguments:
-    cohorts = [values.pop(name) for name in ("cohort", "cohort_list") if name in values]
-    if len(cohorts) != 1:
-        raise InputError("Choose either the cohort's folder or its list.")
-    if Path(values["out"]).exists():
-        raise InputError("A file of the model's name exists. Choose a new name to train again.")
+    values = with_cohort(values)
+    require_new_model(values)
     leave_out = [name.strip() for name in values.get("leave_out", "").split(",") if name.strip()]
-    return values | {"cohort": cohorts[0], "leave_out": leave_out}
+    return values | {"leave_out": leave_out}
 
 
 def _align() -> Form:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from DoseEvaluationLib.scene.arguments import for_worker
 from DoseReadyLib.outputs import check_output, new_output
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.scene.display import Look
@@ -58,7 +59,7 @@ class SyntheticCTLogic(MrOnlyLogic):
         """Fit a model to a cohort's folder or CSV list, and write it to the file `out`."""
         destination = absolute(out)
         check_output(destination, overwrite)
-        settings |= {name: str(absolute(settings[name])) for name in PATH_SETTINGS if settings.get(name)}
+        settings = for_worker(settings, paths=PATH_SETTINGS)
         method = TrainingSettings.from_values(settings).method
         left_out = (leave_out,) if isinstance(leave_out, str) else tuple(leave_out)
         arguments = {"cohort": absolute(cohort), "leave_out": left_out, "destination": destination}
@@ -69,7 +70,8 @@ class SyntheticCTLogic(MrOnlyLogic):
         figures = {"patients": summary["patients"], "contrasts": summary["contrasts"]}
         if summary["held_out_mae_hu"]:
             figures["mean_held_out_mae_hu"] = statistics.mean(summary["held_out_mae_hu"])
-        outputs = Outputs(self.moduleName, None, f"Trained the {summary['method']} model {destination.name}", ())
+        headline = f"Trained the {summary['method']} model {destination.name}"
+        outputs = Outputs(self.moduleName, None, headline, trained["notes"])
         outputs.table("figures", f"{destination.stem} training", figure_columns(figures))
         return outputs.result({"model": str(destination)} | summary)
 

@@ -6,9 +6,10 @@ from typing import Any
 import SimpleITK as sitk
 
 from DoseEvaluationLib.evaluation_settings import files_in
+from DoseEvaluationLib.headline_figures import verdict_line
 from DoseEvaluationLib.scene.arguments import checked_folder, for_worker, keep_folder
-from DoseEvaluationLib.scene.evaluation import headline_of, keep_report_folder
-from DoseEvaluationLib.scene.figures import add_records
+from DoseEvaluationLib.scene.evaluation import keep_report_folder
+from DoseEvaluationLib.scene.figures import add_checks, add_records, add_report
 from DoseEvaluationLib.scene.plans import plan_for_task, plan_notes
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import provenance_of
@@ -17,7 +18,7 @@ from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, Steps, operation
 from DoseReadyLib.scene.labels import figure_columns, label_for
 from DoseReadyLib.scene.logic import Logic, absolute
-from DoseReadyLib.scene.results import REPORT, Outputs, Result
+from DoseReadyLib.scene.results import Outputs, Result
 from DoseReadyLib.worker.task import Task
 from SyntheticCTLib import tasks
 from SyntheticCTLib.mr_only import settings as kinds
@@ -140,17 +141,13 @@ class MrOnlyLogic(Logic):
         summary = found["summary"]
         notes = [*keep_report_folder(found, folder, overwrite), *summary["notes"], *found["basis"]]
         outputs = Outputs(
-            self.moduleName, frame, headline_of(summary), notes + plan_notes(plan, frame), f"{name} check"
+            self.moduleName, frame, verdict_line(summary), notes + plan_notes(plan, frame), f"{name} check"
         )
         for role, look in _MAPS.items():
             outputs.volume(role, f"{label_for(role)} of {name}", found[role], look, over=frame.anchorNode)
-        checks = [
-            {"check": one["name"], "measured": one["measured"], "tolerance": one["tolerance"], "result": one["outcome"]}
-            for one in summary["checks"]
-        ]
-        add_records(outputs, "checks", f"Checks of {name}", checks)
+        add_checks(outputs, name, summary)
         add_records(outputs, "depths", f"Depths of {name}", summary.get("depths", ()))
-        outputs.text(REPORT, f"Report of {name}", found["report"].read_text(encoding="utf-8"), REPORT)
+        add_report(outputs, name, found["report"])
         return outputs.result(summary)
 
 

@@ -69,8 +69,7 @@ def _treatment_fields() -> list[Field]:
 
 
 def _with_treatment(values: Arguments) -> Arguments:
-    parts.require_structures_for_target(values)
-    return parts.with_plan(values)
+    return parts.with_plan(parts.with_target(values))
 
 
 def _distortion_dose() -> Form:

@@ -16,4 +16,4 @@ def run(
     with checkpoints_beside(destination, chosen) as resumable:
         model = train(without(cases, leave_out), resumable)
         save_model(model, folder / "model")
-    return {"model": folder / "model", "summary": model.summary()}
+    return {"model": folder / "model", "summary": model.summary(), "notes": (model.training_cts.note(),)}
