@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output
+from DoseReadyLib.outputs import check_folder_output
 from ScatterCorrectionLib.settings import PATH_SETTINGS
 
 SCAN = "an Elekta or Varian export folder, or a folder with RTK's geometry.xml and projections.mha"
@@ -37,9 +36,7 @@ def input_paths(arguments: argparse.Namespace) -> list[Path]:
 
 
 def check_scan_output(arguments: argparse.Namespace) -> None:
-    check_output(arguments.out, arguments.overwrite, input_paths(arguments))
-    if arguments.out.is_file():
-        raise InputError(f"Output {arguments.out} is a file, and a scan needs a folder. Choose another name.")
+    check_folder_output(arguments.out, arguments.overwrite, input_paths(arguments))
 
 
 def grid_text(summary: dict[str, Any]) -> str:

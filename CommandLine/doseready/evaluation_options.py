@@ -12,8 +12,7 @@ from doseready.commands import Outcome
 from doseready.options import SettingsType, add_settings, settings_from
 from doseready.tables import text_table
 from DoseReadyLib import progress
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output
+from DoseReadyLib.outputs import check_folder_output
 from DoseReadyLib.settings import Settings
 
 if TYPE_CHECKING:
@@ -32,9 +31,7 @@ def evaluation_settings_from(arguments: argparse.Namespace, settings_type: type[
 
 
 def check_report_folder(arguments: argparse.Namespace, inputs: Iterable[Path | None]) -> None:
-    check_output(arguments.out, arguments.overwrite, [*inputs, *files_in(vars(arguments)).values()])
-    if arguments.out.is_file():
-        raise InputError(f"Output {arguments.out} is a file, and this job needs a folder. Choose another name.")
+    check_folder_output(arguments.out, arguments.overwrite, [*inputs, *files_in(vars(arguments)).values()])
 
 
 def reported(evaluation: "Evaluation", arguments: argparse.Namespace, *remarks: str) -> Outcome:

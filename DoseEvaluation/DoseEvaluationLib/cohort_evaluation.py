@@ -19,7 +19,7 @@ from DoseReadyLib import progress
 from DoseReadyLib.clusters import on_cluster
 from DoseReadyLib.cohort_files import PatientFiles
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output, new_output
+from DoseReadyLib.outputs import check_folder_output, new_output
 
 PATIENTS = "patients"
 _NOT_OF_THE_CASE = {PLANNED, *FILE_ROLES.values()}
@@ -41,9 +41,7 @@ def evaluate_cohort(
     inputs = [case.folder for case in cases if isinstance(case, Finished)]
     inputs += [path for case in cases if isinstance(case, PatientFiles) for _, path in case.found]
     inputs += files_in(settings.values()).values()
-    check_output(folder, overwrite, [*sources, *inputs])
-    if folder.is_file():
-        raise InputError(f"Output {folder} is a file, and the report needs a folder. Choose another name.")
+    check_folder_output(folder, overwrite, [*sources, *inputs])
     with new_output(folder, overwrite) as draft:
         (draft / PATIENTS).mkdir(parents=True)
         with progress.stage("Evaluating the patients", 0.0, 0.95):

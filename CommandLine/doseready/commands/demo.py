@@ -11,8 +11,7 @@ from doseready.commands import Outcome
 from doseready.demo_settings import DemoSettings
 from doseready.options import add_output, add_settings, settings_from
 from DoseReadyLib import progress
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output
+from DoseReadyLib.outputs import check_folder_output, new_output
 from ScatterCorrectionLib.comparison.tables import REFERENCE, TITLES
 
 
@@ -29,8 +28,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from doseready.lung_demonstration import demonstrate_lung
 
     settings, folder = settings_from(arguments, DemoSettings), arguments.out or _unused_folder()
-    if folder.is_file():
-        raise InputError(f"Output {folder} is a file, and the demo needs a folder. Choose another name.")
+    check_folder_output(folder, arguments.overwrite)
     with new_output(folder, arguments.overwrite) as draft:
         with progress.stage("", 0.0, 0.6 if settings.lung else 1.0):
             evaluation = demonstrate(draft, settings)

@@ -5,8 +5,7 @@ from doseready.commands import Outcome
 from doseready.options import add_output, add_settings, settings_from
 from DoseReadyLib import progress
 from DoseReadyLib.contrasts import file_stem
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output
+from DoseReadyLib.outputs import check_folder_output, new_output
 from DoseReadyLib.phantom_settings import GeneratedCohortSettings
 
 
@@ -17,8 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Outcome:
     settings, folder = settings_from(arguments, GeneratedCohortSettings), arguments.out
-    if folder.is_file():
-        raise InputError(f"Output {folder} is a file, and a cohort needs a folder. Choose another name.")
+    check_folder_output(folder, arguments.overwrite)
     phantom = settings.phantom
     seeds = range(phantom.seed, phantom.seed + settings.patients)
     names = {seed: f"simulated-{phantom.site}-{seed:03d}" for seed in seeds}

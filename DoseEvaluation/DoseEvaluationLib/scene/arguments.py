@@ -9,7 +9,7 @@ import slicer
 
 from DoseEvaluationLib.evaluation_settings import FILE_SETTINGS
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output, new_output
+from DoseReadyLib.outputs import check_folder_output, new_output
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.logic import absolute
 
@@ -33,9 +33,7 @@ def for_worker(settings: dict[str, Any], frame: Frame | None = None, paths: Iter
 def checked_folder(out: Path | str, overwrite: bool, inputs: Iterable[Any]) -> Path:
     """The folder for a report. Those of `inputs` that are paths must not be replaced by it."""
     folder = absolute(out)
-    check_output(folder, overwrite, [one for one in inputs if isinstance(one, Path)])
-    if folder.is_file():
-        raise InputError(f"Output {folder} is a file, and the report needs a folder. Choose another name.")
+    check_folder_output(folder, overwrite, [one for one in inputs if isinstance(one, Path)])
     return folder
 
 

@@ -11,7 +11,7 @@ from DoseEvaluationLib.evaluation_settings import files_in
 from DoseReadyLib import progress
 from DoseReadyLib.cohort_files import PatientFiles, stem
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import check_output, new_output
+from DoseReadyLib.outputs import check_folder_output, new_output
 from SyntheticCTLib.checksums import SEEN
 from SyntheticCTLib.cohort import case_of, patients_in
 from SyntheticCTLib.methods import TRAINED_METHODS
@@ -34,9 +34,9 @@ def validate(cohort: Path, settings: ValidationSettings, folder: Path, overwrite
     """Writes `folder`, headed by report.html. The same call resumes after an interruption."""
     listed, values = patients_in(cohort.absolute()), settings.values()
     files = files_in(values) | ({"start_from": Path(values["start_from"])} if values["start_from"] else {})
-    check_output(folder, overwrite, [cohort, *files.values(), *(path for one in listed for _, path in one.found)])
-    if folder.is_file():
-        raise InputError(f"Output {folder} is a file, and the report needs a folder. Choose another name.")
+    check_folder_output(
+        folder, overwrite, [cohort, *files.values(), *(path for one in listed for _, path in one.found)]
+    )
     # A worker may run in another folder.
     for_workers = ValidationSettings.from_values(values | {name: str(path.absolute()) for name, path in files.items()})
     seen = load_model(files["start_from"]).fitted.details.get(SEEN, ()) if "start_from" in files else ()
