@@ -5,7 +5,7 @@ import SimpleITK as sitk
 
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.contour_planes import ContourPlanes
-from DoseReadyLib.images import index_to_patient, mask_of, resample_mask, transform_points
+from DoseReadyLib.images import index_to_patient, mask_of, patient_to_index, resample_mask, transform_points
 from DoseReadyLib.structures import Structure
 
 _NUDGE_MM = 1e-4
@@ -16,7 +16,7 @@ def structure_mask(structure: Structure, grid: sitk.Image) -> BoolArray:
     """Which voxel centres of `grid` lie in the structure. One that slips between them gets the voxel it is in."""
     mask = centres_inside(structure, grid)
     if not mask.any() and len(points := _points_mm(structure)):
-        voxel = np.rint(transform_points(np.linalg.inv(index_to_patient(grid)), points.mean(axis=0))).astype(int)
+        voxel = np.rint(transform_points(patient_to_index(grid), points.mean(axis=0))).astype(int)
         if np.all((voxel >= 0) & (voxel < grid.GetSize())):
             mask[tuple(voxel[::-1])] = True
     return mask

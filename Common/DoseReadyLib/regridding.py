@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.image_checks import require_size_within_limit
-from DoseReadyLib.images import index_to_patient, resample, transform_points
+from DoseReadyLib.images import empty_grid, index_to_patient, resample, transform_points
 from DoseReadyLib.provenance import provenance_of, with_provenance
 
 
@@ -41,11 +41,7 @@ def covering_grid(image: sitk.Image, axes: FloatArray, spacing_mm: ArrayLike) ->
     spacing = np.asarray(spacing_mm, dtype=float)
     size = np.ceil(np.ptp(places, axis=0) / spacing - 1e-3).astype(int) + 1
     require_size_within_limit(size.tolist(), provenance_of(image).source)
-    grid = sitk.Image(size.tolist(), sitk.sitkUInt8)
-    grid.SetSpacing(spacing.tolist())
-    grid.SetDirection(axes.ravel().tolist())
-    grid.SetOrigin((axes @ places.min(axis=0)).tolist())
-    return grid
+    return empty_grid(size, axes @ places.min(axis=0), spacing, axes)
 
 
 def is_sheared(image: sitk.Image) -> bool:

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.images import corners_mm, index_to_patient, transform_points
+from DoseReadyLib.images import corners_mm, patient_to_index, transform_points
 
 PROFILE_STEP_MM = 0.5
 
@@ -36,7 +36,7 @@ def have_planes(doses: Sequence[sitk.Image], point_mm: Sequence[float]) -> bool:
 def point_doses_gy(dose: sitk.Image, points_mm: ArrayLike) -> list[float | None]:
     """Trilinear, and constant over the outer half of the outermost voxels, as in a DVH. None off the grid."""
     size = np.array(dose.GetSize())
-    indices = transform_points(np.linalg.inv(index_to_patient(dose)), np.reshape(points_mm, (-1, 3)))
+    indices = transform_points(patient_to_index(dose), np.reshape(points_mm, (-1, 3)))
     held = np.clip(indices, 0, size - 1)
     return [
         float(dose.EvaluateAtContinuousIndex(index.tolist(), sitk.sitkLinear)) if is_inside else None

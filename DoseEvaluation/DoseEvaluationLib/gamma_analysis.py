@@ -13,7 +13,7 @@ from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
-from DoseReadyLib.images import corners_mm, coverage, image_like, resample_mask, values_of
+from DoseReadyLib.images import corners_mm, coverage, empty_grid, image_like, resample_mask, values_of
 from DoseReadyLib.provenance import named, provenance_of, with_provenance
 from DoseReadyLib.rasterize import structure_mask
 from DoseReadyLib.structures import StructureSet
@@ -101,8 +101,6 @@ def _plane_of(dose: sitk.Image, axis: int, position_mm: float) -> sitk.Image:
     corners = corners_mm(dose)
     origin_mm, size = corners.min(axis=0) + spacing_mm / 2, np.rint(np.ptp(corners, axis=0) / spacing_mm)
     origin_mm[axis], size[axis] = position_mm, 1
-    grid = sitk.Image([int(count) for count in size], sitk.sitkFloat32)
-    grid.SetSpacing(spacing_mm.tolist())
-    grid.SetOrigin(origin_mm.tolist())
+    grid = empty_grid(size, origin_mm, spacing_mm)
     plane = sitk.Resample(dose, grid, outputPixelType=sitk.sitkFloat32, useNearestNeighborExtrapolator=True)
     return with_provenance(plane, provenance_of(dose))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from DoseEvaluationLib.evaluation_results import InputRecord
 from DoseEvaluationLib.photon_plan import PhotonBeam, PhotonPlan
 from DoseEvaluationLib.plans import Plan
-from DoseReadyLib.images import index_to_patient, transform_points
+from DoseReadyLib.images import index_to_patient, moved_points, transform_points
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.registration.stored import Registration
 from DoseReadyLib.structures import StructureSet
@@ -65,7 +65,7 @@ def registration_record(registration: Registration, reference: sitk.Image) -> In
     transform = registration.transform
     indices = np.indices((8, 8, 8)).reshape(3, -1).T / 7 * (np.array(reference.GetSize()) - 1)
     points_mm = transform_points(index_to_patient(reference), indices)
-    moved_mm = np.round([transform.TransformPoint(point) for point in points_mm.tolist()], 2) + 0.0
+    moved_mm = np.round(moved_points(transform, points_mm), 2) + 0.0
     return InputRecord("Registration", "A matrix" if transform.IsLinear() else "A deformation", _checksum([moved_mm]))
 
 

@@ -16,7 +16,17 @@ from DoseEvaluationLib.shared_anatomy import SharedAnatomy, outlined, share_plac
 from DoseReadyLib import progress
 from DoseReadyLib.body import SKIN_HU
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import AIR_HU, coverage, hu_of, image_like, mask_of, require_overlap, resample, voxel_volume_cc
+from DoseReadyLib.images import (
+    AIR_HU,
+    coverage,
+    hu_of,
+    image_like,
+    mask_of,
+    moved_points,
+    require_overlap,
+    resample,
+    voxel_volume_cc,
+)
 from DoseReadyLib.provenance import named, provenance_of, with_provenance
 from DoseReadyLib.registration.starts import body_points_mm
 from DoseReadyLib.registration.stored import Registration
@@ -86,7 +96,7 @@ def _alignment_step(anatomy: SharedAnatomy, placement: Placement, how: str) -> S
     grid, test = anatomy.reference, placement.test.ct
     shown = mask_of(anatomy.reference_body) & ~anatomy.borrowed
     points_mm = body_points_mm(shown, grid)
-    shifts_mm = np.linalg.norm([placement.transform.TransformPoint(p) for p in points_mm.tolist()] - points_mm, axis=1)
+    shifts_mm = np.linalg.norm(moved_points(placement.transform, points_mm) - points_mm, axis=1)
     figures = {"mean_shift_mm": float(shifts_mm.mean()), "largest_shift_mm": float(shifts_mm.max())}
     effect = f"Moved {how}: by {shifts_mm.mean():.1f} mm on average and {shifts_mm.max():.1f} mm at most"
     if (matrix := rigid_matrix(placement.transform)) is not None:

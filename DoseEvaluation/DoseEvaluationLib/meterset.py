@@ -3,7 +3,6 @@
 import dataclasses
 
 import numpy as np
-import SimpleITK as sitk
 
 from DoseEvaluationLib.beam_delivery import on_machine, shifter_notes
 from DoseEvaluationLib.dose_settings import DoseSettings
@@ -13,7 +12,7 @@ from DoseEvaluationLib.engines.traced_beam import HALO_MARGIN_MM, traced_through
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import transform_points
+from DoseReadyLib.images import empty_grid, transform_points
 
 LOWEST_POINT_LEVEL = 0.2
 """Of a beam's maximum. A point with less lies in the penumbra or beyond the range, where machines differ most."""
@@ -91,8 +90,7 @@ def _point_dose_gy(beam: IonBeam) -> float:
         return 0.0
     depth_mm = transform_points(beam.geometry.patient_to_beam(), stated.point_mm)[2]
     fan, dose = _in_tank(beam, depth_mm - stated.water_depth_mm)
-    voxel, value = sitk.Image(1, 1, 1, sitk.sitkUInt8), np.zeros((1, 1, 1), np.float32)
-    voxel.SetOrigin(stated.point_mm)
+    voxel, value = empty_grid((1, 1, 1), stated.point_mm, 1.0), np.zeros((1, 1, 1), np.float32)
     fan.add_to(value, voxel, dose, "cpu")
     return value.item() if value.item() >= LOWEST_POINT_LEVEL * dose.max() else 0.0
 

@@ -40,7 +40,7 @@ class Motion:
 
     def displacements_mm(self, points_mm: FloatArray) -> FloatArray:
         """Beyond the planning CT, those of its edge."""
-        indices = images.transform_points(np.linalg.inv(images.index_to_patient(self.grid)), points_mm).T[::-1]
+        indices = images.transform_points(images.patient_to_index(self.grid), points_mm).T[::-1]
         return np.column_stack([ndimage.map_coordinates(a, indices, order=1, mode="nearest") for a in self.field_mm])
 
     def shift_mm(self, structure: Structure) -> tuple[float, ...]:

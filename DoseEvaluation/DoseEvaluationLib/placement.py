@@ -18,6 +18,7 @@ from DoseReadyLib.images import (
     image_like,
     index_to_patient,
     mask_of,
+    moved_points,
     resample,
     resample_mask,
     spacing_zyx_mm,
@@ -117,7 +118,7 @@ def rigid_matrix(transform: sitk.Transform) -> FloatArray | None:
     """The 4 × 4 matrix of a transform that only turns and shifts."""
     if not transform.IsLinear():
         return None
-    origin, *ends = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])
+    origin, *ends = moved_points(transform, np.eye(4, 3, -1))
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = (ends - origin).T, origin
     return matrix if np.allclose(matrix[:3, :3].T @ matrix[:3, :3], np.eye(3), atol=1e-4) else None
@@ -136,7 +137,7 @@ def _nearest_affine(registration: Registration, reference: Outlined, test: Outli
             "do not overlap. Check that it belongs to them, and that it is not the wrong way round."
         )
     points_mm = body_points_mm(shared, reference.ct)
-    moved_mm = np.array([registration.transform.TransformPoint(point) for point in points_mm.tolist()])
+    moved_mm = moved_points(registration.transform, points_mm)
     change = np.linalg.lstsq(np.c_[points_mm, np.ones(len(points_mm))], moved_mm - points_mm, rcond=None)[0].T
     return sitk.AffineTransform((np.eye(3) + change[:, :3]).ravel().tolist(), change[:, 3].tolist())
 

@@ -42,8 +42,5 @@ def fine_grid(axes: sitk.Image, points_mm: FloatArray) -> sitk.Image:
     voxels = np.ceil(indices.max(axis=0)) + 1 - first
     step_mm = max(FINEST_STEP_MM, np.cbrt(np.prod(voxels * spacing_mm) / MOST_VOXELS))
     parts = np.maximum(np.rint(spacing_mm / step_mm), 1)
-    grid = sitk.Image([int(count) for count in voxels * parts], sitk.sitkUInt8)
-    grid.SetSpacing((spacing_mm / parts).tolist())
-    grid.SetDirection(axes.GetDirection())
-    grid.SetOrigin(images.transform_points(to_patient, first - 0.5 + 0.5 / parts).tolist())
-    return grid
+    origin_mm = images.transform_points(to_patient, first - 0.5 + 0.5 / parts)
+    return images.empty_grid(voxels * parts, origin_mm, spacing_mm / parts, axes.GetDirection())

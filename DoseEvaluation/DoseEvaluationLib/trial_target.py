@@ -15,7 +15,15 @@ from DoseEvaluationLib.treated_volume import points_filling
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import corners_mm, image_like, index_to_patient, spacing_zyx_mm, transform_points, values_of
+from DoseReadyLib.images import (
+    corners_mm,
+    image_like,
+    index_to_patient,
+    patient_to_index,
+    spacing_zyx_mm,
+    transform_points,
+    values_of,
+)
 from DoseReadyLib.ray_tracing import entry_voxels, path_integrals
 from DoseReadyLib.structures import Structure
 
@@ -106,7 +114,7 @@ def _merits(survey: Survey, centres_mm: FloatArray, radius_mm: float) -> FloatAr
 
 
 def _sphere(grid: sitk.Image, centre_mm: FloatArray, radius_mm: float) -> BoolArray:
-    centre = transform_points(np.linalg.inv(index_to_patient(grid)), centre_mm)[::-1]
+    centre = transform_points(patient_to_index(grid), centre_mm)[::-1]
     axes = zip(grid.GetSize()[::-1], centre, spacing_zyx_mm(grid), strict=True)
     z, y, x = np.ix_(*(np.square((np.arange(size) - middle) * mm, dtype=np.float32) for size, middle, mm in axes))
     return z + y + x <= radius_mm**2

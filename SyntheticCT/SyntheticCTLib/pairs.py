@@ -59,10 +59,7 @@ class StoredPairs(Sequence[TrainingPair]):
     def __getitem__(self, index: Any) -> Any:
         with np.load(self._paths[index]) as stored:
             body, unscanned, mask = stored["masks"]
-            grid = sitk.Image(body.shape[::-1], sitk.sitkUInt8)
-            grid.SetOrigin(stored["origin"].tolist())
-            grid.SetSpacing(stored["spacing"].tolist())
-            grid.SetDirection(stored["direction"].tolist())
+            grid = images.empty_grid(body.shape[::-1], stored["origin"], stored["spacing"], stored["direction"])
             names = tuple(map(str, stored.get("names", ())))
             mr = PreparedMr(
                 grid, tuple(stored["contrasts"]), body, unscanned, names, float(stored.get("tissue_ratio", 0))

@@ -7,7 +7,14 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.images import grid_with_spacing, image_like, index_to_patient, transform_points, values_of
+from DoseReadyLib.images import (
+    grid_with_spacing,
+    image_like,
+    index_to_patient,
+    patient_to_index,
+    transform_points,
+    values_of,
+)
 
 FIELD_SPACING_MM = 8.0
 RIGID_WITHIN_MM = 10.0
@@ -38,7 +45,7 @@ class Repositioning:
             )
         )
         field = np.moveaxis(sitk.GetArrayFromImage(self.deformation), -1, 0)
-        to_index = np.linalg.inv(index_to_patient(self.deformation))
+        to_index = patient_to_index(self.deformation)
         points = unturned
         for _ in range(4):
             index = np.moveaxis(transform_points(to_index, points), -1, 0)[::-1]
@@ -55,7 +62,7 @@ def draw_repositioning(bone: sitk.Image, random: np.random.Generator) -> Reposit
 
     grid = _field_grid(bone)
     bone_indices = np.argwhere(sitk.GetArrayViewFromImage(bone))[:, ::-1]
-    in_field = transform_points(np.linalg.inv(index_to_patient(grid)) @ index_to_patient(bone), bone_indices)
+    in_field = transform_points(patient_to_index(grid) @ index_to_patient(bone), bone_indices)
     soft = np.ones(grid.GetSize()[::-1], bool)
     soft[*np.rint(in_field).astype(int).T[::-1]] = False
     from_bone_mm = ndimage.distance_transform_edt(soft, FIELD_SPACING_MM)

@@ -29,7 +29,7 @@ from DoseReadyLib.arrays import BoolArray
 from DoseReadyLib.devices import choose_device
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_checks import require_size_within_limit
-from DoseReadyLib.images import bounding_box, image_like, spacing_zyx_mm
+from DoseReadyLib.images import bounding_box, empty_grid, image_like, spacing_zyx_mm
 from DoseReadyLib.provenance import with_provenance
 from DoseReadyLib.rasterize import structure_mask
 from DoseReadyLib.structures import Override, Structure, StructureSet
@@ -97,9 +97,7 @@ def _grid_round(outline: Structure, structures: StructureSet) -> tuple[sitk.Imag
     margins_mm = np.array([AIR_MARGIN_MM, AIR_MARGIN_MM, thickness_mm / 2])
     size = np.maximum(np.rint((np.ptp(points_mm, axis=0) + 2 * margins_mm) / spacing), 1).astype(int).tolist()
     require_size_within_limit(size, structures.provenance.source)
-    grid = sitk.Image(size, sitk.sitkUInt8)
-    grid.SetSpacing(spacing.tolist())
-    grid.SetOrigin((points_mm.min(axis=0) - margins_mm + spacing / 2).tolist())
+    grid = empty_grid(size, points_mm.min(axis=0) - margins_mm + spacing / 2, spacing)
     body = structure_mask(outline, grid)
     areas, inwards = body.sum(axis=(1, 2)), min(round(TAPER_MM / step_mm), len(body) - 1)
     below, above = (

@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.engines.matter import Box, Samples, placed, shape_of
 from DoseReadyLib import progress
-from DoseReadyLib.images import bounding_box, corners_mm, index_to_patient, mask_of, transform_points
+from DoseReadyLib.images import bounding_box, corners_mm, index_to_patient, mask_of, patient_to_index, transform_points
 from DoseReadyLib.rasterize import centres_inside
 from DoseReadyLib.structures import Structure
 
@@ -33,7 +33,7 @@ def sampled(structure: Structure, grid: sitk.Image) -> tuple[Box, Samples] | Non
     """On the grid's slices, which are widened where the structure reaches beyond them. None if it is on none."""
     if not len(points_mm := extent_mm(structure)):
         return None
-    indices = transform_points(np.linalg.inv(index_to_patient(grid)), points_mm)[:, ::-1]
+    indices = transform_points(patient_to_index(grid), points_mm)[:, ::-1]
     sides = []
     for axis, (size, spacing_mm) in enumerate(zip(grid.GetSize()[::-1], grid.GetSpacing()[::-1], strict=True)):
         is_lengthwise = axis == lengthwise_axis(grid)

@@ -16,9 +16,11 @@ from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.images import (
     bounding_box,
     corners_mm,
+    empty_grid,
     grid_with_spacing,
     image_like,
     index_to_patient,
+    patient_to_index,
     resample_mask,
     transform_points,
     voxel_volume_cc,
@@ -55,7 +57,7 @@ class Samples:
         return float(self.volumes_cc[self.treated].sum())
 
     def values_in(self, image: sitk.Image) -> FloatArray:
-        indices = transform_points(np.linalg.inv(index_to_patient(image)), self.points_mm)
+        indices = transform_points(patient_to_index(image), self.points_mm)
         values = sitk.GetArrayViewFromImage(image)
         return ndimage.map_coordinates(values, indices.T[::-1], np.float64, order=1, mode="nearest")
 
@@ -90,13 +92,11 @@ def samples_of(volume: TreatedVolume, organs: Sequence[Structure], beams: Sequen
 def _in_target(volume: TreatedVolume, count: int) -> FloatArray:
     """Rows as `_drawn` gives. They fill the very solid that a DVH measures: its samples of x, y and z as doses."""
     solid, corners = solid_of(volume.target, False), corners_mm(volume.medium.grid)
-    box = sitk.Image(2, 2, 2, sitk.sitkUInt8)
-    box.SetOrigin(corners.min(axis=0).tolist())
-    box.SetSpacing(np.ptp(corners, axis=0).tolist())
+    box = empty_grid((2, 2, 2), corners.min(axis=0), np.ptp(corners, axis=0))
     ramps = transform_points(index_to_patient(box), np.moveaxis(np.indices((2, 2, 2))[::-1], 0, -1)).astype(np.float32)
     points_mm = np.column_stack([doses_in(box, ramps[..., axis].copy(), solid, count) for axis in range(3)])
     points_mm = points_mm[np.isfinite(points_mm).all(axis=1)]
-    indices = transform_points(np.linalg.inv(index_to_patient(volume.medium.grid)), points_mm).T[::-1]
+    indices = transform_points(patient_to_index(volume.medium.grid), points_mm).T[::-1]
     points_mm = points_mm[ndimage.map_coordinates(volume.treatable, indices, order=0, mode="grid-constant")]
     return np.column_stack([points_mm, np.tile((solid.volume_cc / count, 0.0), (len(points_mm), 1))])
 

@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.images import index_to_patient, transform_points, values_of
+from DoseReadyLib.images import empty_grid, index_to_patient, transform_points, values_of
 
 PIXELS_ACROSS = 500
 AXIS_ENDS = ("RL", "AP", "IS")
@@ -38,10 +38,7 @@ def view_of(plane: str, point_mm: FloatArray, centre_mm: FloatArray, size_mm: Fl
     pixels = np.rint(size_mm / pixel_mm)
     origin_mm = centre_mm - axes @ (pixel_mm * (pixels - 1) / 2)
     origin_mm[across] = point_mm[across]
-    grid = sitk.Image(int(pixels[0]), int(pixels[1]), 1, sitk.sitkUInt8)
-    grid.SetOrigin(origin_mm.tolist())
-    grid.SetSpacing([pixel_mm] * 3)
-    grid.SetDirection(np.column_stack([axes, np.cross(*axes.T)]).ravel().tolist())
+    grid = empty_grid((*pixels, 1), origin_mm, pixel_mm, np.column_stack([axes, np.cross(*axes.T)]))
     title = f"{plane}, {'xyz'[across]} = {point_mm[across]:z.0f} mm".replace("-", "−")
     return View(title, grid, AXIS_ENDS[right] + AXIS_ENDS[down][::sign])
 

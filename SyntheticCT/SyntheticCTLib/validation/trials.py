@@ -108,7 +108,7 @@ def _under_plan(
 ) -> tuple[sitk.Image, Structure | None]:
     """A plan lies in the planning CT. As on the couch, the patient is shifted until its isocentre is in place."""
     points_mm = images.transform_points(images.index_to_patient(ct), np.argwhere(~no_data(ct))[::101, ::-1])
-    moved_mm = np.array([mr_to_ct.TransformPoint(point) for point in points_mm.tolist()])
+    moved_mm = images.moved_points(mr_to_ct, points_mm)
     nearest = np.linalg.norm(moved_mm - plan.beams[0].geometry.isocentre_mm, axis=1).argmin()
     origin_mm = (ct.GetOrigin() + moved_mm[nearest] - points_mm[nearest]).tolist()
     shifted = with_provenance(ct, Provenance(modality="CT"))
