@@ -16,6 +16,7 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.images import bounding_box, image_like, index_to_patient, transform_points, voxel_volume_cc
+from DoseReadyLib.morphology import grown
 from DoseReadyLib.provenance import named, provenance_of
 from DoseReadyLib.structures import StructureSet
 
@@ -91,9 +92,7 @@ def _isodose_cc(dose: sitk.Image, dose_gy: FloatArray, level_gy: float) -> float
         return 0.0
     if any(part.start == 0 or part.stop == n for part, n in zip(bounding_box(reached), reached.shape, strict=True)):
         return None
-    for axis in range(3):
-        reached = reached | np.roll(reached, 1, axis) | np.roll(reached, -1, axis)
-    solid = solid_of_mask(image_like(reached, dose))
+    solid = solid_of_mask(image_like(grown(reached, (1, 1, 1)), dose))
     samples_gy = doses_in(dose, dose_gy, solid, sample_count(dose, solid.volume_cc))
     return solid.volume_cc * float(np.mean(samples_gy >= np.float32(level_gy)))
 

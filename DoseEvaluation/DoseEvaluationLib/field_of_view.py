@@ -83,7 +83,7 @@ def find_field_of_view(
 
 
 def _under(mask: BoolArray, depth_mm: float, spacing_mm: FloatArray) -> BoolArray:
-    return ndimage.minimum_filter(mask, 2 * np.rint(depth_mm / spacing_mm).astype(int) + 1, mode="nearest")
+    return ~morphology.grown(~mask, np.rint(depth_mm / spacing_mm).astype(int).tolist())
 
 
 def _fitted_edges(skin_mm: FloatArray, deep: BoolArray, spacing_mm: FloatArray) -> list[_Edge]:

@@ -5,7 +5,6 @@ Voxels are rows of z, y, x and a sign that is -1 where the patient is to be seen
 
 import numpy as np
 from numba import njit
-from scipy import ndimage
 
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
@@ -22,12 +21,12 @@ HARD_VOXEL_WEIGHT = 6.0
 
 def predicted_region(mr: PreparedMr) -> BoolArray:
     """The body and the voxel beyond it, which holds the rest of the skin's partial volume."""
-    return ndimage.maximum_filter(mr.body, (1, 3, 3)) & ~(mr.unscanned & ~mr.body)
+    return morphology.grown(mr.body, (0, 1, 1)) & ~(mr.unscanned & ~mr.body)
 
 
 def patch_centres(mr: PreparedMr) -> IntArray:
     """Voxels whose patches cover the predicted region. On a fine grid every second row and column is enough."""
-    needed = ndimage.maximum_filter(predicted_region(mr), (1, 3, 3))
+    needed = morphology.grown(predicted_region(mr), (0, 1, 1))
     stride = 2 if mr.spacing_zyx_mm[1:].max() < FINE_VOXEL_MM else 1
     voxels = np.argwhere(needed[:, ::stride, ::stride]) * [1, stride, stride]
     return np.c_[voxels, np.ones(len(voxels), int)].astype(np.int32)

@@ -115,7 +115,7 @@ def _islands(signal: FloatArray, level: float, inner: BoolArray, spacing: FloatA
     mean_signal = np.bincount(labels.ravel(), signal.ravel(), count + 1) / np.maximum(sizes, 1)
     area_mm2 = sizes * spacing[1] * spacing[2]
     is_island = (area_mm2 >= MIN_MARROW_MM2) & (area_mm2 <= MAX_MARROW_MM2) & (mean_signal > 1.15 * DARKER_TISSUE)
-    is_island &= ~morphology.touching(labels, count, ndimage.maximum_filter(~inner, (1, 3, 3)))
+    is_island &= ~morphology.touching(labels, count, morphology.grown(~inner, (0, 1, 1)))
     return np.where(is_island[labels], labels, 0)
 
 
