@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from DoseEvaluationLib.headline_figures import ORGAN_DOSES, TARGET_DOSES, headline_figures
+from DoseEvaluationLib.headline_figures import ORGAN_DOSES, TARGET_CHECKS, TARGET_DOSES, headline_figures
 from DoseEvaluationLib.verdict import WHOLE
 
 RADIATIONS = {"photon": "Photons", "proton": "Protons", None: "Ready doses"}
-TARGET_CHECKS = {"d98_gy": "target_d98", "mean_gy": "target_mean", "d2_gy": "target_d2"}
 
 
 @dataclass(frozen=True)

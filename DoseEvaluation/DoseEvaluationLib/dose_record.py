@@ -37,6 +37,15 @@ class DoseRecord:
         return dataclasses.asdict(self)
 
     @property
+    def statement(self) -> str:
+        machine = "a generic machine" if self.is_generic_machine else f'the machine "{self.machine}"'
+        quantity = "stopping power" if self.radiation == "proton" else "electron density"
+        return (
+            f"{self.radiation.capitalize()} dose to {self.dose_to}, by {ENGINE_WORDS[self.engine]} on {machine}, "
+            f"with {quantity} from {self.curve}."
+        )
+
+    @property
     def notes(self) -> tuple[str, ...]:
         machine = f'the machine "{self.machine}"'
         if self.is_generic_machine:

@@ -1,13 +1,14 @@
 """The result of judging one CT against another."""
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 import SimpleITK as sitk
 
-from DoseEvaluationLib.dose_record import ENGINE_WORDS, DoseRecord
+from DoseEvaluationLib.dose_record import DoseRecord
 from DoseEvaluationLib.dose_results import DoseComparison
 from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.evaluation_settings import (
@@ -37,6 +38,14 @@ class Verdict(StrEnum):
     PASS = "pass"
     FAIL = "fail"
     INCONCLUSIVE = "inconclusive"
+
+    @classmethod
+    def over(cls, outcomes: Iterable[str], reservations: Sequence[str]) -> "Verdict":
+        """One failure fails the whole. A pass needs every part to pass, and no reservation."""
+        found = set(outcomes)
+        if cls.FAIL in found:
+            return cls.FAIL
+        return cls.PASS if found == {cls.PASS} and not reservations else cls.INCONCLUSIVE
 
 
 @dataclass(frozen=True)
@@ -171,10 +180,7 @@ class Evaluation:
 
     @property
     def verdict(self) -> Verdict:
-        outcomes = {check.outcome for check in self.checks}
-        if Verdict.FAIL in outcomes:
-            return Verdict.FAIL
-        return Verdict.PASS if outcomes == {Verdict.PASS} and not self.reservations else Verdict.INCONCLUSIVE
+        return Verdict.over((check.outcome for check in self.checks), self.reservations)
 
     @property
     def reasons(self) -> tuple[str, ...]:
@@ -188,7 +194,7 @@ class Evaluation:
     @property
     def basis(self) -> tuple[str, ...]:
         """What stands beside the verdict: how dose was calculated, and how well that matches the planning system."""
-        sentences = [_statement(self.dose_record)] if self.dose_record else []
+        sentences = [self.dose_record.statement] if self.dose_record else []
         sentences += [self.reproduction.headline, self.reproduction.caution] if self.reproduction else []
         return tuple(filter(None, sentences))
 
@@ -212,7 +218,7 @@ class Evaluation:
             "image_details": self.images.details(),
             "radiation": record.radiation if record else "proton" if is_weighted else None,
             "plan": self.plan and {"is_ours": self.plan_is_ours} | plan_summary(self.plan),
-            "calculation": record and record.summary() | {"statement": _statement(record)},
+            "calculation": record and record.summary() | {"statement": record.statement},
             **doses,
             "noise_floor": self.noise and self.noise.summary(doses["structures"]),
             "planning_system": self.reproduction and self.reproduction.summary(),
@@ -235,12 +241,3 @@ class Evaluation:
             unused |= set() if self.noise else OF_MONTE_CARLO
         unused -= set(plan.errors.values()) if self.bands else set()
         return {name: value for name, value in values.items() if name not in unused}
-
-
-def _statement(record: DoseRecord) -> str:
-    machine = "a generic machine" if record.is_generic_machine else f'the machine "{record.machine}"'
-    quantity = "stopping power" if record.radiation == "proton" else "electron density"
-    return (
-        f"{record.radiation.capitalize()} dose to {record.dose_to}, by {ENGINE_WORDS[record.engine]} on {machine}, "
-        f"with {quantity} from {record.curve}."
-    )

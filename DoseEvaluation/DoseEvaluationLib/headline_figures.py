@@ -13,6 +13,7 @@ IMAGE_FIGURES = {
 RANGE = "R80 shift (mm)"
 REPRODUCED = "Planning system, gamma 3%/3 mm (%)"
 TARGET_DOSES = {"d98_gy": "D98", "mean_gy": "Dmean", "d2_gy": "D2"}
+TARGET_CHECKS = {"d98_gy": "target_d98", "mean_gy": "target_mean", "d2_gy": "target_d2"}
 ORGAN_DOSES = {"mean_gy": "Dmean", "d2_gy": "D2"}
 
 

@@ -1,4 +1,4 @@
-"""Results of the image metrics, the DVH and gamma. A figure that is undefined is None."""
+"""Results of the DVH and of gamma. A figure that is undefined is None."""
 
 import math
 from dataclasses import dataclass, field

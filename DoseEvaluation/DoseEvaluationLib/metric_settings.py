@@ -1,4 +1,4 @@
-"""Settings of the image metrics, the DVH table and gamma."""
+"""Settings of the DVH and of gamma."""
 
 import math
 from dataclasses import dataclass, replace

@@ -59,10 +59,7 @@ class PhaseEvaluation:
     @property
     def verdict(self) -> Verdict:
         """Of the test CT. Whether the plan meets its goals is a matter of its own."""
-        verdicts = {phase.evaluation["verdict"] for phase in self.phases}
-        if Verdict.FAIL in verdicts:
-            return Verdict.FAIL
-        return Verdict.PASS if verdicts == {Verdict.PASS} and not self.reservations else Verdict.INCONCLUSIVE
+        return Verdict.over((phase.evaluation["verdict"] for phase in self.phases), self.reservations)
 
     @property
     def reasons(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib.dose_checks import finite_gy
 from DoseEvaluationLib.dvh import dose_volume_histograms
 from DoseEvaluationLib.gamma import gamma
+from DoseEvaluationLib.headline_figures import TARGET_DOSES
 from DoseEvaluationLib.ion_plan import RBE
 from DoseEvaluationLib.metric_results import Dvh, GammaResult
 from DoseEvaluationLib.metric_settings import GammaSettings
@@ -24,7 +25,6 @@ CRITERIA = ("3/3", "2/2")
 HIGH_DOSE_LEVEL = 0.5
 """The output factor is taken where the planning system's dose reaches this share of its maximum."""
 USUAL_FACTOR_PERCENT, USUAL_PASS_PERCENT = 5.0, 95.0
-DVH_FIGURES = ("d98_gy", "mean_gy", "d2_gy")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,4 +105,4 @@ def reproduce(planned: sitk.Image, ours: sitk.Image, structures: StructureSet | 
 
 def _figures(dvh: Dvh) -> dict[str, float | None]:
     figures = dvh.summary()
-    return {key: figures[key] for key in DVH_FIGURES}
+    return {key: figures[key] for key in TARGET_DOSES}

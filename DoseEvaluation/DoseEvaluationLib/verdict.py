@@ -8,6 +8,7 @@ from DoseEvaluationLib.dose_pair import DosePair
 from DoseEvaluationLib.dose_results import DoseComparison
 from DoseEvaluationLib.evaluation_results import Check, InputRecord, Target, Verdict
 from DoseEvaluationLib.evaluation_settings import Tolerances
+from DoseEvaluationLib.headline_figures import TARGET_CHECKS, TARGET_DOSES
 from DoseEvaluationLib.metric_results import Dvh, GammaResult, percent_text
 from DoseEvaluationLib.noise_floor import NoiseFloor
 from DoseEvaluationLib.range_comparison import JUDGED_PERCENTILE, BeamRange, RangeComparison
@@ -70,11 +71,9 @@ def target_checks(reference: Dvh, test: Dvh, in_cts: float, maximum_gy: float, t
 
     checks = []
     limit = tolerances.dose_tolerance_percent
-    for key, name, before_gy, after_gy in [
-        ("target_d98", "Target D98", reference.dose_at_percent(98), test.dose_at_percent(98)),
-        ("target_mean", "Target Dmean", reference.mean_gy, test.mean_gy),
-        ("target_d2", "Target D2", reference.dose_at_percent(2), test.dose_at_percent(2)),
-    ]:
+    before, after = reference.summary(), test.summary()
+    for figure, key in TARGET_CHECKS.items():
+        name, before_gy, after_gy = f"Target {TARGET_DOSES[figure]}", before[figure], after[figure]
         if obstacle or not before_gy or after_gy is None:
             detail = obstacle or "It is zero in the reference dose."
             checks.append(Check(key, name, None, limit, "%", "within", Verdict.INCONCLUSIVE, detail))

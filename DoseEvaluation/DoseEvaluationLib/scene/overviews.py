@@ -7,7 +7,7 @@ from typing import Any
 from DoseEvaluationLib import tasks
 from DoseEvaluationLib.cohort_settings import CohortSettings
 from DoseEvaluationLib.evaluation_settings import files_in
-from DoseEvaluationLib.headline_figures import verdict_line
+from DoseEvaluationLib.headline_figures import TARGET_DOSES, verdict_line
 from DoseEvaluationLib.phase_settings import PhaseSettings
 from DoseEvaluationLib.scene.arguments import checked_folder, for_worker
 from DoseEvaluationLib.scene.evaluation import keep_report_folder
@@ -23,7 +23,6 @@ from DoseReadyLib.scene.logic import absolute
 from DoseReadyLib.scene.results import Outputs, Result
 from DoseReadyLib.scene.sequences import phases_of, shown_volume
 
-_TARGET_DOSES = ("d98_gy", "mean_gy", "d2_gy")
 _SIDES = ("reference", "test")
 
 
@@ -118,6 +117,6 @@ def _add_phase_figures(outputs: Outputs, name: str, summary: Mapping[str, Any]) 
     goals += [{"phase": "accumulated"} | goal["test"]["accumulated"] for goal in summary["goals"]]
     add_records(outputs, "goals", f"Goals of {name}", goals)
     chart = Chart(outputs, "phase_chart", f"Target dose by phase of {name}", "Phase", "Dose (Gy)")
-    for key in _TARGET_DOSES:
+    for key in TARGET_DOSES:
         reference, test = ([phase["structures"][side][target][key] for phase in each] for side in _SIDES)
         chart.add_pair([float(phase["name"]) for phase in each], reference, test, label_for(key.removesuffix("_gy")))
