@@ -38,17 +38,6 @@ OVERRIDE_NOTE = (
 )
 
 
-def make_plan(
-    ct: sitk.Image,
-    target: Structure,
-    settings: PlanSettings,
-    body: sitk.Image | None = None,
-    structures: StructureSet | None = None,
-) -> Plan:
-    """`structures` hold the organs, and the overrides and couch that a recalculation with them would apply."""
-    return plan_and_dose(ct, target, settings, body, structures)[0]
-
-
 @one_blas_thread()
 def plan_and_dose(
     ct: sitk.Image,
@@ -57,7 +46,7 @@ def plan_and_dose(
     body: sitk.Image | None = None,
     structures: StructureSet | None = None,
 ) -> tuple[Plan, sitk.Image]:
-    """The dose is that of `recalculate` with the same settings."""
+    """The dose is that of `recalculate` with the same settings. `structures` hold the organs, overrides and couch."""
     return _optimised(_Case(ct, target, settings, body, structures), CORRECTIONS[settings.modality])
 
 

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib.beam_delivery import with_bolus
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.bragg_curve import distal_range_mm
-from DoseEvaluationLib.engines.medium import Medium, medium_of
+from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.engines.pencil_beam import SKIN_WATER_MM
 from DoseEvaluationLib.engines.ray_depths import RayDepths
 from DoseEvaluationLib.engines.traced_beam import TracedBeam, fan_for, trace
@@ -20,7 +20,7 @@ from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.images import image_like
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.rasterize import structure_mask
-from DoseReadyLib.structures import Structure, StructureSet
+from DoseReadyLib.structures import Structure
 from DoseReadyLib.threads import one_blas_thread
 
 RAY_SPACING_MM = 2.0
@@ -30,23 +30,6 @@ FIELD_LEVEL = 0.5
 BONE_PATH_MM = 3.0
 UNSTOPPED_NOTE_PERCENT = 10.0
 RAYS_AT_ONCE = 4096
-
-
-def compare_ranges(
-    plan: IonPlan,
-    reference: sitk.Image,
-    test: sitk.Image | None,
-    settings: DoseSettings,
-    reference_body: sitk.Image | None = None,
-    test_body: sitk.Image | None = None,
-    structures: StructureSet | None = None,
-    target: Structure | None = None,
-) -> RangeComparison:
-    """`compare_media` on two CTs, or on one. `structures` brings overrides, couch and bolus to both."""
-    require_same_frame(plan.provenance, "plan", provenance_of(reference), "reference CT")
-    first = medium_of(reference, reference_body, settings, "CT" if test is None else "reference CT", structures)
-    second = None if test is None else medium_of(test, test_body, settings, "test CT", structures)
-    return compare_media(plan, first, second, settings, target)
 
 
 @one_blas_thread()

@@ -14,7 +14,6 @@ from DoseEvaluationLib.ion_plan import RBE
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import quick_plan
 from DoseEvaluationLib.proton_fitting import fit_proton_files
-from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.trial_target import choose_target
 from DoseReadyLib import files
@@ -25,6 +24,7 @@ from Testing.Accuracy import _proton_clinic as clinic
 from Testing.Benchmarks import _mcsquare
 from Testing.DoseEvaluation.protons import phantoms
 from Testing.DoseEvaluation.protons.monte_carlo_cases import Case
+from Testing.DoseEvaluation.protons.phantoms import compare_ranges
 from Testing.DoseEvaluation.protons.test_fitting import matrad_entries, measurement_files
 from Testing.figures import markdown_table, real_data
 

@@ -9,9 +9,9 @@ from DoseEvaluationLib.commissioning.comparison import calculated_curves, compar
 from DoseEvaluationLib.commissioning.scans import OutputFactor, Scan, SetUp
 from DoseEvaluationLib.engines.photon.generic import GENERIC
 from DoseEvaluationLib.engines.photon.machine_file import read_machine
-from DoseEvaluationLib.engines.photon.water import water_dose
 from DoseEvaluationLib.engines.proton_machine_file import read_machine as read_proton_machine
 from DoseEvaluationLib.tasks import fit_machine
+from Testing.DoseEvaluation.photons.beams import water_dose
 from Testing.DoseEvaluation.protons.phantoms import fall_off_mm
 from Testing.DoseEvaluation.protons.test_fitting import matrad_entries, measurement_files
 

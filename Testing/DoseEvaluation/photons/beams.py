@@ -8,6 +8,7 @@ from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.medium import medium_of
 from DoseEvaluationLib.engines.photon.engine import photon_dose_gy
 from DoseEvaluationLib.engines.photon.generic import GENERIC
+from DoseEvaluationLib.engines.photon.water import gy_per_unit, relative_dose
 from DoseEvaluationLib.photon_plan import ControlPoints, LeafLayer, PhotonBeam, PhotonPlan
 from DoseReadyLib.beam_geometry import BeamGeometry
 from Testing.DoseEvaluation.protons.phantoms import grid, painted
@@ -33,6 +34,11 @@ def leaves(*openings_mm, axis="x", shift_mm=0.0):
 def water(low_mm=(-120, 0, -120), high_mm=(120, 200, 120), hu_at=lambda x, y, z: 0):
     box = grid(low_mm, high_mm, 2.5)
     return medium_of(painted(box, hu_at), painted(box, lambda x, y, z: 1), SETTINGS)
+
+
+def water_dose(model, field_mm, ssd_mm, points_mm, spacing_mm=2.0):
+    """Gy per MU."""
+    return relative_dose(model, field_mm, ssd_mm, points_mm, spacing_mm) * gy_per_unit(model, spacing_mm)
 
 
 def dose_on(box, medium, *beams, machine=GENERIC, fractions=1, settings=SETTINGS):

@@ -10,10 +10,18 @@ from DoseEvaluationLib.engines.photon.beamlets import BeamletOperator
 from DoseEvaluationLib.engines.photon.cones import add_transported
 from DoseEvaluationLib.engines.photon.generic import GENERIC
 from DoseEvaluationLib.engines.photon.interactions import absorption_per_mm, attenuation_per_mm
-from DoseEvaluationLib.engines.photon.water import water_dose
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.errors import InputError
-from Testing.DoseEvaluation.photons.beams import FROM_ABOVE, SETTINGS, SIX_MV, dose_at, dose_on, field, water
+from Testing.DoseEvaluation.photons.beams import (
+    FROM_ABOVE,
+    SETTINGS,
+    SIX_MV,
+    dose_at,
+    dose_on,
+    field,
+    water,
+    water_dose,
+)
 from Testing.DoseEvaluation.photons.slabs import slab_dose
 from Testing.DoseEvaluation.protons.phantoms import grid
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.dvh import dose_volume_histograms
+from DoseEvaluationLib.planning import plan_and_dose
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib.structures import StructureSet
 from Testing.DoseEvaluation.protons.phantoms import ball, grid, limb, painted
@@ -25,6 +26,10 @@ def chest(tumour_mm=6):
         return np.where(radius_mm > 64, -1000, np.where(is_lung, -750, 40))
 
     return painted(grid((-75, -75, -54), (75, 75, 54), 3), hu_at)
+
+
+def make_plan(*arguments):
+    return plan_and_dose(*arguments)[0]
 
 
 def histograms(plan, ct=LIMB, structures=STRUCTURES, settings=DoseSettings()):  # noqa: B008 (frozen)

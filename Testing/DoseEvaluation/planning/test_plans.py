@@ -8,12 +8,12 @@ from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import make_plan, quick_plan
+from DoseEvaluationLib.planning import quick_plan
 from DoseEvaluationLib.plans import read_plan, write_plan
 from DoseEvaluationLib.standalone import plan_for
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.structures import StructureSet
-from Testing.DoseEvaluation.planning.cases import LIMB, NERVE, STRUCTURES, TARGET, chest, histograms
+from Testing.DoseEvaluation.planning.cases import LIMB, NERVE, STRUCTURES, TARGET, chest, histograms, make_plan
 from Testing.DoseEvaluation.protons.phantoms import ball, limb
 
 GOALS = "Nerve: Dmax < 40 Gy; Dmean < 25%; V30Gy < 5%\nPTV: D95% >= 95%"

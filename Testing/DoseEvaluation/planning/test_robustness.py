@@ -9,13 +9,12 @@ import SimpleITK as sitk
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.ion_plan import StatedDose
 from DoseEvaluationLib.plan_settings import PlanSettings, RobustnessSettings
-from DoseEvaluationLib.planning import make_plan
 from DoseEvaluationLib.robustness import dvh_bands
 from DoseEvaluationLib.scenarios import Scenario, planned_scenarios
 from DoseReadyLib import files
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.structures import Structure, StructureSet
-from Testing.DoseEvaluation.planning.cases import LIMB, NERVE, STRUCTURES, TARGET
+from Testing.DoseEvaluation.planning.cases import LIMB, NERVE, STRUCTURES, TARGET, make_plan
 from Testing.DoseEvaluation.protons.phantoms import field, painted, tank
 
 CHECK = RobustnessSettings(goals="D95% >= 95%", dose=DoseSettings(dose_spacing_mm=3))

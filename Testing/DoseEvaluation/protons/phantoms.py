@@ -4,7 +4,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_settings import DoseSettings
+from DoseEvaluationLib.engines.medium import medium_of
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan, Layer
+from DoseEvaluationLib.proton_range import compare_media
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.images import image_like, values_of
@@ -57,6 +59,12 @@ def depth_dose(plan, ct, body, x_mm=0.0, settings=DoseSettings(proton_engine="pe
     """y and dose every half millimetre along a line of the tank."""
     line = grid((x_mm - 0.5, 0, -0.5), (x_mm + 0.5, ct.GetSize()[1] * ct.GetSpacing()[1] - 20, 0.5), (1, 0.5, 1))
     return axes_mm(line)[1].ravel(), values_of(recalculate(plan, ct, settings, body, line)).ravel()
+
+
+def compare_ranges(plan, reference, test, settings, reference_body=None, test_body=None, target=None):
+    """On two CTs, or on one."""
+    first = medium_of(reference, reference_body, settings)
+    return compare_media(plan, first, None if test is None else medium_of(test, test_body, settings), settings, target)
 
 
 def fall_off_mm(depths_mm, dose, level=0.8):

@@ -5,13 +5,13 @@ import SimpleITK as sitk
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.external import external_body
 from DoseEvaluationLib.plan_settings import PlanSettings
-from DoseEvaluationLib.planning import make_plan
 from DoseEvaluationLib.plans import read_plan, write_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib import files
 from DoseReadyLib.images import values_of
 from DoseReadyLib.provenance import provenance_of
 from DoseReadyLib.structures import Structure, StructureSet
+from Testing.DoseEvaluation.planning.cases import make_plan
 from Testing.DoseEvaluation.protons.phantoms import ball, depth_dose, fall_off_mm, field, limb, tank
 
 

@@ -5,7 +5,6 @@ from DoseEvaluationLib.beam_choice import UnreachableTargetError
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import quick_plan
-from DoseEvaluationLib.proton_range import compare_ranges
 from DoseEvaluationLib.recalculation import recalculate
 from DoseEvaluationLib.trial_target import choose_target
 from DoseReadyLib import files
@@ -14,7 +13,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import mask_of, values_of
 from DoseReadyLib.provenance import with_provenance
 from DoseReadyLib.rasterize import structure_mask
-from Testing.DoseEvaluation.protons.phantoms import ball, grid, limb, painted
+from Testing.DoseEvaluation.protons.phantoms import ball, compare_ranges, grid, limb, painted
 
 DOSE = DoseSettings()
 

@@ -9,10 +9,9 @@ from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.calibration import GENERIC
 from DoseEvaluationLib.headline_figures import headline_figures
 from DoseEvaluationLib.plans import write_plan
-from DoseEvaluationLib.proton_range import compare_ranges
 from DoseReadyLib.images import image_like, values_of
 from DoseReadyLib.structures import Structure
-from Testing.DoseEvaluation.protons.phantoms import BONE_HU, BONE_STOPPING_POWER, field, painted, tank
+from Testing.DoseEvaluation.protons.phantoms import BONE_HU, BONE_STOPPING_POWER, compare_ranges, field, painted, tank
 
 PSTAR_100_MEV_MM = 77.18
 HALF_WATER_HU = np.interp(0.5, GENERIC(np.arange(-1000.0, -200)), np.arange(-1000, -200))

@@ -34,13 +34,6 @@ class _Tank:
         return filled[:, None, None] * np.ones(lattice.shape, np.float32)
 
 
-def water_dose(
-    model: BeamModel, field_mm: tuple[float, float], ssd_mm: float, points_mm: FloatArray, spacing_mm: float = 2.0
-) -> FloatArray:
-    """Gy per MU at (x, y, depth below the surface) points, in a field of (x, y) size that the jaws set."""
-    return relative_dose(model, field_mm, ssd_mm, points_mm, spacing_mm) * gy_per_unit(model, spacing_mm)
-
-
 @functools.lru_cache(32)
 def gy_per_unit(model: BeamModel, spacing_mm: float) -> float:
     """What turns the transport's dose into Gy."""
@@ -60,7 +53,7 @@ def relative_dose(
     spacing_mm: float = 2.0,
     ramp: Ramp | None = None,
 ) -> FloatArray:
-    """`water_dose` without the calibration."""
+    """Uncalibrated, at (x, y, depth below the surface) points, in a field of (x, y) size that the jaws set."""
     points_mm = np.asarray(points_mm, float)
     in_beam_mm = points_mm + np.array([0, 0, ssd_mm - SOURCE_MM])
     half_mm = np.maximum(np.abs(points_mm[:, :2]).max(axis=0), np.multiply(field_mm, ssd_mm / SOURCE_MM / 2))
