@@ -6,11 +6,12 @@ from scipy import ndimage
 
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.couch import couch_region
+from DoseReadyLib.couch import couch_region, is_thick
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import AIR_HU, hu_of, image_like, resample_mask, spacing_zyx_mm
 from DoseReadyLib.no_data import NO_DATA_HU, no_data
-from DoseReadyLib.provenance import named, provenance_of, with_provenance
+from DoseReadyLib.parts import Parts
+from DoseReadyLib.provenance import labelled, named, provenance_of
 
 SKIN_HU = -500.0
 """Halfway from air to tissue, so that blur does not move the outline."""
@@ -26,18 +27,17 @@ SLAB_ABOVE_AIR_HU = 200.0
 """Cushions and foam are lighter than this."""
 SLAB_RADIUS_MM = 7.0
 DENSEST_AIR_HU = -850.0
+WATER_LIKE_HU = 60.0
 
 
 def ct_body(ct: sitk.Image) -> sitk.Image:
     """A mask of the patient, lungs and gas included, couch and other equipment left out."""
     turned = morphology.upright(ct)
-    hu, spacing = hu_of(turned), spacing_zyx_mm(turned)
+    hu, spacing = sitk.GetArrayViewFromImage(turned), spacing_zyx_mm(turned)
     solid = hu > SKIN_HU
     if solid.any():
-        has_data, position = ~no_data(turned), provenance_of(ct).patient_position
-        couches = (couch_region(hu > level, has_data, spacing, position) for level in (SKIN_HU, BLURRED_SHELL_HU))
-        solid &= ~next((couch for couch in couches if couch.any()), np.False_)
-    air_hu = min(float(hu.min()), DENSEST_AIR_HU)
+        solid &= ~_couch(hu, ~no_data(turned), spacing, provenance_of(ct).patient_position)
+    air_hu = float(np.clip(hu.min(), AIR_HU, DENSEST_AIR_HU))
     solid |= _lung_slabs((hu > air_hu + SLAB_ABOVE_AIR_HU) & (hu <= SKIN_HU), solid, spacing)
     core = _thick_parts(morphology.opened(solid, SHELL_RADIUS_MM, spacing), spacing)
     if not core.any():
@@ -54,31 +54,40 @@ def without_couch(ct: sitk.Image, body: sitk.Image) -> sitk.Image:
     """The CT with air outside the body. The skin's partial volume is kept, since it holds part of the patient."""
     hu, inside = hu_of(ct), resample_mask(body, ct)
     skin = morphology.grown(inside, (1, 1, 1)) & (hu <= SKIN_HU)
-    hu = np.where(inside | skin, hu, np.float32(AIR_HU))
+    hu[~(inside | skin)] = AIR_HU
     hu[no_data(ct)] = NO_DATA_HU
-    return with_provenance(image_like(hu, ct), provenance_of(ct))
+    return labelled(image_like(hu, ct), provenance_of(ct))
+
+
+def _couch(hu: FloatArray, has_data: BoolArray, spacing: FloatArray, position: str) -> BoolArray:
+    """[y, x]. No couch is a thick slab of water: that is part of a phantom, and is there at treatment too."""
+    for level in (SKIN_HU, BLURRED_SHELL_HU):
+        if (couch := couch_region(hu > level, has_data, spacing, position)).any():
+            is_water = couch & (np.abs(hu[len(hu) // 2]) < WATER_LIKE_HU)
+            return couch & (not is_thick(is_water, spacing))
+    return couch
 
 
 def _thick_parts(solid: BoolArray, spacing: FloatArray) -> BoolArray:
     """The largest part, others as thick as a limb, and a phantom's slabs of its own width; not a couch's rails."""
-    labels, count = ndimage.label(solid)
-    keep = morphology.touching(labels, count, morphology.eroded(solid, LIMB_RADIUS_MM, spacing))
-    if count:
-        widths = np.array([(0, 0), *((box[2].start, box[2].stop) for box in ndimage.find_objects(labels))])
-        largest = np.bincount(labels[solid]).argmax()
+    parts = Parts(solid)
+    keep = parts.touching(morphology.eroded(solid, LIMB_RADIUS_MM, spacing))
+    if parts.count:
+        widths, largest = np.transpose(parts.boxes())[:, 2], parts.sizes().argmax()
         is_whole = widths[largest, 0] > 0 and widths[largest, 1] < solid.shape[2]
         keep |= is_whole & (np.abs(widths - widths[largest]) <= 1).all(axis=1)
         keep[largest] = True
-    return keep[labels]
+    return parts.mask(keep)
 
 
 def _lung_slabs(light: BoolArray, solid: BoolArray, spacing: FloatArray) -> BoolArray:
     """Thick, light matter with thick solid before and behind it: the lung of a slab phantom, which no wall encloses."""
     slabs = morphology.opened(light, SLAB_RADIUS_MM, spacing)
-    for k in np.flatnonzero(slabs.any(axis=(1, 2))):
-        thick = morphology.opened(solid[k : k + 1], SHELL_RADIUS_MM / 2, spacing)[0]
-        before, after = (np.logical_or.accumulate(side) for side in (thick, thick[::-1]))
-        slabs[k] &= before & after[::-1]
+    if len(planes := np.flatnonzero(slabs.any(axis=(1, 2)))):
+        thick = morphology.opened(solid[planes], SHELL_RADIUS_MM / 2, spacing)
+        rows = np.arange(1, thick.shape[1] + 1, dtype=np.int16)[:, None]
+        last, first = ((side * rows).max(axis=1, keepdims=True) for side in (thick, thick[:, ::-1]))
+        slabs[planes] &= (rows <= last) & (rows[::-1] <= first)
     return slabs
 
 
@@ -93,17 +102,15 @@ def _slivers(solid: BoolArray, spacing: FloatArray) -> BoolArray:
 
 
 def _appendages(thin: BoolArray, tissue: BoolArray, spacing: FloatArray) -> BoolArray:
-    labels, count = ndimage.label(thin)
-    keep = morphology.touching(labels, count, thin & morphology.grown(tissue, (1, 1, 1)))
-    for label, box in enumerate(ndimage.find_objects(labels), start=1):
-        keep[label] &= max(np.array([side.stop - side.start for side in box]) * spacing) <= APPENDAGE_LENGTH_MM
-    return keep[labels]
+    parts = Parts(thin)
+    starts, stops = parts.boxes()
+    is_short = ((stops - starts).T * spacing <= APPENDAGE_LENGTH_MM).all(axis=1)
+    return parts.mask(is_short & parts.touching(morphology.grown(tissue, (1, 1, 1))))
 
 
 def _with_cavities(tissue: BoolArray, lung: BoolArray, spacing: FloatArray) -> BoolArray:
     """Adds what the tissue encloses, and lung that the image's edge has cut open."""
-    labels, count = morphology.label_in_plane(~tissue)
-    sizes = np.bincount(labels.ravel(), minlength=count + 1)
-    lung_like = np.bincount(labels[lung], minlength=count + 1) > 0.7 * sizes
-    lung_like &= morphology.touching(labels, count, morphology.eroded(~tissue, LIMB_RADIUS_MM, spacing))
-    return (~morphology.reaching_sides(labels, count) | lung_like)[labels]
+    gaps = Parts(~tissue, in_plane=True)
+    is_lung = gaps.sizes_in(lung) > 0.7 * gaps.sizes()
+    is_lung &= gaps.touching(~morphology.dilated(tissue, LIMB_RADIUS_MM, spacing))
+    return ~gaps.mask(gaps.reaching_sides() & ~is_lung)

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.morphology import filled
 
 STEADY_SHARE = 0.85
 """A couch is the same in every slice; anatomy is not."""
 MIN_BARE_WIDTH_MM = 10.0
-MAX_THICKNESS_MM = 35.0
+THIN_MM = 35.0
+"""A thicker couch needs more proof: arms beside the trunk can also look like a bare top on either side."""
+ARM_RADIUS_MM = 60.0
+ON_CURVE_ROWS = 0.75
 LEAST_HOLLOW_MM = 15.0
 MIN_RADIUS_MM = 250.0
 MAX_SLOPE = 0.1
@@ -19,13 +22,21 @@ FLAT_SHARE = 0.95
 def couch_region(solid: BoolArray, has_data: BoolArray, spacing_zyx_mm: FloatArray, patient_position: str) -> BoolArray:
     """The [y, x] region from the couch top outwards, behind a supine patient or before a prone one; may be empty."""
     # The tapering ends of a cone-beam CT do not show the couch.
-    share = np.count_nonzero(solid, axis=0) / np.maximum(np.count_nonzero(has_data, axis=0), 1)
+    share = solid.sum(axis=0, dtype=np.uint16) / np.maximum(has_data.sum(axis=0, dtype=np.uint16), 1)
     bare = filled(solid[:: len(solid) // SAMPLED_SLICES + 1]).mean(axis=0) < 1 - STEADY_SHARE
     for way in {"S": (1,), "P": (-1,)}.get(patient_position[2:], (1, -1)):
         beyond = _beyond_top(share[::way], bare[::way], spacing_zyx_mm)
-        if beyond.any() and not _is_slab_of_a_stack(share[::way] >= 0.5, beyond, may_be_wider=way < 0):
+        may_be_wider = way < 0 or is_thick(share[::way] * beyond, spacing_zyx_mm)
+        if beyond.any() and not _is_slab_of_a_stack(share[::way] >= 0.5, beyond, may_be_wider):
             return beyond[::way]
     return np.zeros(share.shape, bool)
+
+
+def is_thick(couch_share: FloatArray | BoolArray, spacing_zyx_mm: FloatArray) -> bool:
+    """In the middle, given the share of the slices in which each [y, x] is solid couch."""
+    rows = couch_share.sum(axis=0)
+    middle = round(np.average(np.arange(len(rows)), weights=rows)) if rows.any() else 0
+    return bool(rows[middle] * spacing_zyx_mm[1] > THIN_MM)
 
 
 def _is_slab_of_a_stack(solid: BoolArray, beyond: BoolArray, may_be_wider: bool) -> bool:
@@ -52,12 +63,27 @@ def _beyond_top(share: FloatArray, bare: BoolArray, spacing_zyx_mm: FloatArray) 
     # A round field of view can show more of a hollow couch's floor than of its top, so what lies higher is tried too.
     while (curve := _fit_top(x_mm, top_mm, row_mm, column_mm)) is not None:
         beyond = rows >= np.rint(np.polyval(curve, (columns - centre_column) * column_mm) / row_mm)
-        thickness_mm = (share * beyond).sum(axis=0)[round(centre_column)] * row_mm
-        if thickness_mm > MAX_THICKNESS_MM or share[beyond & steady].sum() < STEADY_SHARE * share[beyond].sum():
+        thickness_mm, above_mm = (share * beyond).sum(axis=0) * row_mm, np.polyval(curve, x_mm) - top_mm
+        if share[beyond & steady].sum() < STEADY_SHARE * share[beyond].sum():
             break
-        couch, is_higher = beyond, top_mm < np.polyval(curve, x_mm) - LEAST_HOLLOW_MM
-        x_mm, top_mm = x_mm[is_higher], top_mm[is_higher]
+        on_top = seen[np.abs(above_mm) <= ON_CURVE_ROWS * row_mm]
+        is_thin = thickness_mm[round(centre_column)] <= THIN_MM
+        if not (is_thin or _is_one_board(thickness_mm, on_top, round(centre_column), spacing_zyx_mm)):
+            break
+        couch = beyond
+        seen, x_mm, top_mm = (values[above_mm > LEAST_HOLLOW_MM] for values in (seen, x_mm, top_mm))
     return couch
+
+
+def _is_one_board(thickness_mm: FloatArray, on_top: IntArray, centre: int, spacing_zyx_mm: FloatArray) -> bool:
+    """On both sides its top is level for longer than an arm's, and no notch parts it from what is under the patient."""
+    _, row_mm, column_mm = spacing_zyx_mm
+    left, right = on_top[on_top < centre], on_top[on_top > centre]
+    arm_top_mm = 2 * np.sqrt(2 * ARM_RADIUS_MM * 2 * ON_CURVE_ROWS * row_mm)
+    if min(len(left), len(right)) * column_mm <= arm_top_mm:
+        return False
+    between_mm = thickness_mm[round(np.median(left)) : round(np.median(right)) + 1]
+    return bool(between_mm.min() >= min(thickness_mm[centre], between_mm[0], between_mm[-1]) / 2)
 
 
 def _fit_top(x_mm: FloatArray, top_mm: FloatArray, row_mm: float, column_mm: float) -> FloatArray | None:
@@ -71,7 +97,7 @@ def _fit_top(x_mm: FloatArray, top_mm: FloatArray, row_mm: float, column_mm: flo
     for _ in range(60):
         chosen = np.concatenate([random.choice(side, 2, replace=False) for side in (left, right)])
         curve = np.polyfit(x_mm[chosen], top_mm[chosen], 2)
-        on_curve = np.abs(np.polyval(curve, x_mm) - top_mm) <= 0.75 * row_mm
+        on_curve = np.abs(np.polyval(curve, x_mm) - top_mm) <= ON_CURVE_ROWS * row_mm
         plausible = -0.5 / MIN_RADIUS_MM <= curve[0] <= 1e-5 and abs(curve[1]) <= MAX_SLOPE
         if plausible and min(on_curve[left].sum(), on_curve[right].sum()) >= needed and on_curve.sum() > best_count:
             best, best_count = np.polyfit(x_mm[on_curve], top_mm[on_curve], 2), on_curve.sum()

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.provenance import named, provenance_of, with_provenance
+from DoseReadyLib.provenance import labelled, named, provenance_of
 
 AIR_HU = -1000.0
 
@@ -29,7 +29,7 @@ def hu_of(ct: sitk.Image) -> FloatArray:
 
 def finite_hu(ct: sitk.Image, role: str) -> FloatArray:
     hu = hu_of(ct)
-    if not np.isfinite(hu).all():
+    if not np.isfinite(hu.max()):
         raise InputError(f"The {named(ct, role)} has voxels that are not finite numbers. Export it again.")
     return hu
 
@@ -66,6 +66,14 @@ def index_to_patient(image: sitk.Image) -> FloatArray:
     return matrix
 
 
+def patient_to_index(image: sitk.Image) -> FloatArray:
+    return np.linalg.inv(index_to_patient(image))
+
+
+def moved_points(transform: sitk.Transform, points_mm: FloatArray) -> FloatArray:
+    return np.array([transform.TransformPoint(point) for point in points_mm.tolist()])
+
+
 def transform_points(matrix: FloatArray, points: ArrayLike) -> FloatArray:
     return np.asarray(points, dtype=float) @ matrix[:3, :3].T + matrix[:3, 3]
 
@@ -80,17 +88,24 @@ def same_grid(first: sitk.Image, second: sitk.Image) -> bool:
     return first.GetSize() == second.GetSize() and np.allclose(corners_mm(first), corners_mm(second), atol=1e-3, rtol=0)
 
 
+def empty_grid(
+    size: ArrayLike, origin_mm: ArrayLike, spacing_mm: ArrayLike, axes: ArrayLike | None = None
+) -> sitk.Image:
+    """Everything is in (x, y, z) order. The columns of `axes` are the directions, by default those of the patient."""
+    grid = sitk.Image(np.asarray(size, int).tolist(), sitk.sitkUInt8)
+    grid.SetOrigin(np.asarray(origin_mm, float).tolist())
+    grid.SetSpacing(np.broadcast_to(np.asarray(spacing_mm, float), 3).tolist())
+    grid.SetDirection(np.asarray(np.eye(3) if axes is None else axes, float).ravel().tolist())
+    return grid
+
+
 def grid_with_spacing(image: sitk.Image, spacing_mm: ArrayLike) -> sitk.Image:
     """An empty grid with the image's axes and centre that covers it at another (x, y, z) spacing."""
     spacing = np.broadcast_to(np.asarray(spacing_mm, dtype=float), 3)
     extent_mm = np.multiply(image.GetSize(), image.GetSpacing())
     size = np.maximum(np.ceil(extent_mm / spacing - 1e-6), 1)
-    grid = sitk.Image([int(n) for n in size], sitk.sitkUInt8)
-    grid.SetSpacing(spacing.tolist())
-    grid.SetDirection(image.GetDirection())
     axes = np.reshape(image.GetDirection(), (3, 3))
-    grid.SetOrigin((corners_mm(image).mean(axis=0) - axes @ ((size - 1) * spacing / 2)).tolist())
-    return grid
+    return empty_grid(size, corners_mm(image).mean(axis=0) - axes @ ((size - 1) * spacing / 2), spacing, axes)
 
 
 def resample(
@@ -103,7 +118,7 @@ def resample(
         resampled = sitk.Resample(
             image, grid, transform or sitk.Transform(), sitk.sitkLinear, outside, sitk.sitkFloat32
         )
-    return with_provenance(resampled, provenance_of(image))
+    return labelled(resampled, provenance_of(image))
 
 
 def regridded(values: FloatArray, grid: sitk.Image, new_grid: sitk.Image) -> FloatArray:
@@ -116,11 +131,15 @@ def regridded(values: FloatArray, grid: sitk.Image, new_grid: sitk.Image) -> Flo
 
 def resample_mask(mask: sitk.Image, grid: sitk.Image, transform: sitk.Transform | None = None) -> BoolArray:
     """Which voxels of `grid` are at least half inside the mask."""
+    if transform is None and same_grid(mask, grid):
+        return mask_of(mask)
     return values_of(resample(image_like(mask_of(mask), mask), grid, 0.0, transform)) >= 0.5
 
 
 def coverage(image: sitk.Image, grid: sitk.Image, transform: sitk.Transform | None = None) -> BoolArray:
     """Which voxel centres of `grid` lie inside `image`."""
+    if transform is None and same_grid(image, grid):
+        return np.ones(grid.GetSize()[::-1], bool)
     ones = image_like(np.ones(image.GetSize()[::-1], np.uint8), image)
     return mask_of(sitk.Resample(ones, grid, transform or sitk.Transform(), sitk.sitkNearestNeighbor, 0))
 

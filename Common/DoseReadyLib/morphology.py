@@ -4,24 +4,31 @@ from collections.abc import Sequence
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.images import image_like
+from DoseReadyLib.parts import Parts
 from DoseReadyLib.provenance import provenance_of, with_provenance
 
-_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+WORD_BITS = 64
 
 
 def upright(image: sitk.Image) -> sitk.Image:
     """The same voxels, reordered so that the axes run as nearly as they can to left, posterior and superior."""
+    if _orientation(image) == "LPS":
+        return image
     return with_provenance(sitk.DICOMOrient(image, "LPS"), provenance_of(image))
 
 
 def stored_like(image: sitk.Image, original: sitk.Image) -> sitk.Image:
     """Undoes `upright`."""
-    orientation = sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(original.GetDirection())
-    return image_like(sitk.GetArrayFromImage(sitk.DICOMOrient(image, orientation)), original)
+    orientation = _orientation(original)
+    stored = image if orientation == "LPS" else sitk.DICOMOrient(image, orientation)
+    return image_like(sitk.GetArrayViewFromImage(stored), original)
+
+
+def _orientation(image: sitk.Image) -> str:
+    return sitk.DICOMOrientImageFilter.GetOrientationFromDirectionCosines(image.GetDirection())
 
 
 def window(radius_mm: float, spacing_zyx_mm: FloatArray) -> tuple[int, ...]:
@@ -30,16 +37,23 @@ def window(radius_mm: float, spacing_zyx_mm: FloatArray) -> tuple[int, ...]:
 
 
 def grown(mask: BoolArray, reach_voxels: Sequence[int]) -> BoolArray:
-    """Dilation by a box. Doubling shifts of whole arrays are ten times as quick as scipy's maximum filter."""
-    result = mask.copy()
-    for axis, reach in enumerate(reach_voxels):
-        lines, done = np.moveaxis(result, axis, 0), 0
-        while (step := min(done + 1, reach - done)) > 0:
+    """Dilation by a box, in doubling shifts of whole arrays that hold 64 voxels a word."""
+    width = mask.shape[-1]
+    words = np.zeros((*mask.shape[:-1], width // WORD_BITS + 1), "<u8")
+    words.view(np.uint8)[..., : -(-width // 8)] = np.packbits(np.ascontiguousarray(mask), axis=-1, bitorder="little")
+    for axis, reach in enumerate(map(int, reach_voxels)):
+        lines, done = np.moveaxis(words, axis, 0), 0
+        while (step := min(done + 1, reach - done, WORD_BITS - 1)) > 0:
             before = lines.copy(order="K")
-            lines[step:] |= before[:-step]
-            lines[:-step] |= before[step:]
+            if axis == mask.ndim - 1:
+                lines |= before << step | before >> step
+                lines[1:] |= before[:-1] >> (WORD_BITS - step)
+                lines[:-1] |= before[1:] << (WORD_BITS - step)
+            else:
+                lines[step:] |= before[:-step]
+                lines[:-step] |= before[step:]
             done += step
-    return result
+    return np.unpackbits(words.view(np.uint8), axis=-1, count=width, bitorder="little").view(bool)
 
 
 def dilated(mask: BoolArray, radius_mm: float, spacing_zyx_mm: FloatArray) -> BoolArray:
@@ -60,7 +74,9 @@ def closed(mask: BoolArray, radius_mm: float, spacing_zyx_mm: FloatArray) -> Boo
 
 
 def label_in_plane(mask: BoolArray) -> tuple[IntArray, int]:
-    return ndimage.label(mask, _IN_PLANE)
+    from scipy import ndimage  # Every command loads this module, and SciPy would double the start of some.
+
+    return ndimage.label(mask, np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0))))
 
 
 def touching(labels: IntArray, count: int, where: BoolArray) -> BoolArray:
@@ -80,11 +96,11 @@ def reaching_sides(labels: IntArray, count: int) -> BoolArray:
 
 def filled(mask: BoolArray) -> BoolArray:
     """The mask with what it encloses in each axial plane."""
-    labels, count = label_in_plane(~mask)
-    return ~reaching_sides(labels, count)[labels]
+    gaps = Parts(~mask, in_plane=True)
+    return ~gaps.mask(gaps.reaching_sides())
 
 
 def large_parts(mask: BoolArray, share_of_largest: float) -> BoolArray:
-    labels, _ = ndimage.label(mask)
-    sizes = np.bincount(labels[mask], minlength=1)
-    return ((sizes > 0) & (sizes >= share_of_largest * sizes.max()))[labels]
+    parts = Parts(mask)
+    sizes = parts.sizes()
+    return parts.mask(sizes >= share_of_largest * sizes.max(initial=0))

@@ -41,6 +41,8 @@ class Provenance:
     plan_sop_class_uid: str = ""
     referenced_uids: tuple[str, ...] = ()
     """What it was made from: a dose's plan and structure set, a plan's structure set, a structure set's series."""
+    listed_images: dict[str, list[str]] = field(default_factory=dict)
+    """The images that a structure set says its series has, by series UID."""
     notes: tuple[str, ...] = ()
     """Sentences that a reader of any result made from this must see. They never identify the patient."""
 
@@ -68,9 +70,13 @@ def provenance_of(image: sitk.Image) -> Provenance:
 
 def with_provenance(image: sitk.Image, provenance: Provenance | None = None, **changes: Any) -> sitk.Image:
     """A copy of the image that carries `provenance` (by default its own), with `changes` made to it."""
-    labelled = sitk.Image(image)
-    labelled.SetMetaData(METADATA_KEY, dataclasses.replace(provenance or provenance_of(image), **changes).to_json())
-    return labelled
+    return labelled(sitk.Image(image), dataclasses.replace(provenance or provenance_of(image), **changes))
+
+
+def labelled(new_image: sitk.Image, provenance: Provenance) -> sitk.Image:
+    """The image itself, changed. For one that nobody else holds, this spares a copy of its voxels."""
+    new_image.SetMetaData(METADATA_KEY, provenance.to_json())
+    return new_image
 
 
 def named(image: sitk.Image, role: str) -> str:
