@@ -1,14 +1,18 @@
 """Work spread over the cores, for functions that release the interpreter's lock."""
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sized
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import Context
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_own = threading.local()
 
 
 @contextmanager
@@ -20,17 +24,40 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
+def cores() -> int:
+    """Those that this thread may use: all, or its share inside `in_threads`."""
+    return getattr(_own, "cores", 0) or os.cpu_count() or 1
+
+
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], most: int = 8) -> Iterator[Result]:
     """Results in order. Only a few are worked ahead, which bounds the memory and the wait after a cancel."""
-    workers = min(os.cpu_count() or 1, most)
-    pool = ThreadPoolExecutor(workers)
+    workers = min(cores(), most, len(items) if isinstance(items, Sized) else most)
+    if workers <= 1:
+        # As in another thread, nobody hears the function's progress.
+        yield from (Context().run(function, item) for item in items)
+        return
+    pool = _pool(workers)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * workers:
-                yield pending.popleft().result()
+                yield _oldest(pending)
         while pending:
-            yield pending.popleft().result()
+            yield _oldest(pending)
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in pending if not future.cancel()])
+
+
+def _oldest(pending: deque[Future[Result]]) -> Result:
+    """It stays pending until it has ended, so that it is still waited for after Ctrl-C."""
+    pending[0].exception()
+    return pending.popleft().result()
+
+
+def _pool(workers: int) -> ThreadPoolExecutor:
+    """Kept between calls, and one for each calling thread, so that a nested call never waits for its own caller."""
+    pools = vars(_own).setdefault("pools", {})
+    if workers not in pools:
+        pools[workers] = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_own, "cores", cores() // workers))
+    return pools[workers]
