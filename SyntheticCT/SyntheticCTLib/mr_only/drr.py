@@ -82,8 +82,9 @@ def make_drrs(
     with progress.stage("Outlining", 0.0, 0.3):
         ct = _patient(ct, "CT", settings)
         reference = None if reference is None else _patient(reference, "reference CT", settings)
-    hu = images.hu_of(ct)
-    views, assumed = chosen_views(settings, plan, known.patient_position, _middle_mm(hu, ct))
+    matter = _matter(ct)
+    hu = images.hu_of(matter)
+    views, assumed = chosen_views(settings, plan, known.patient_position, _middle_mm(hu, matter))
     _require_isocentres_inside(views, ct)
     notes = [*known.notes, *(plan.provenance.notes if plan else ()), *assumed]
     notes += [CONVERTED] * any(one.is_stopping_power for one in given)
@@ -102,9 +103,9 @@ def make_drrs(
         return [image for _, image in zip(progress.each(views), in_threads(one, views), strict=True)]
 
     with progress.stage("Projecting", 0.3, 0.5):
-        whole = projected(1 + hu / 1000, ct)
+        whole = projected(1 + hu / 1000, matter)
     with progress.stage("Projecting bone", 0.5, 0.6):
-        bones = projected(bone_of(hu), ct)
+        bones = projected(bone_of(hu), matter)
     nothing, error = [None] * len(views), None
     with progress.stage("Projecting the reference", 0.6, 0.7):
         true_bones = nothing if reference is None else projected(bone_of(images.hu_of(reference)), reference)
@@ -121,6 +122,11 @@ def _patient(ct: sitk.Image, role: str, settings: DrrSettings) -> sitk.Image:
         raise InputError(f"The {named(ct, role)} shows no body: nothing is denser than {SKIN_HU:.0f} HU.")
     ct = in_hu(ct)
     return ct if settings.keep_couch else without_couch(ct, ct_body(ct))
+
+
+def _matter(ct: sitk.Image) -> sitk.Image:
+    """Most of a CT's box is air, which adds nothing."""
+    return ct[images.bounding_box(sitk.GetArrayViewFromImage(ct) > images.AIR_HU)[::-1]]
 
 
 def _middle_mm(hu: FloatArray, ct: sitk.Image) -> tuple[float, ...]:

@@ -6,25 +6,30 @@ face the source are summed on such a plane, one axis at a time, and that plane i
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from DoseReadyLib.arrays import FloatArray, IntArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import bounding_box, index_to_patient, spacing_zyx_mm, transform_points
+from DoseReadyLib.images import (
+    bounding_box,
+    empty_grid,
+    index_to_patient,
+    patient_to_index,
+    spacing_zyx_mm,
+    transform_points,
+)
 from SyntheticCTLib.mr_only.views import View
 
 NEAREST_LAYER = 0.1
 """Of the way from the source to the isocentre."""
+LAYERS_AT_ONCE = 16
 
 
 def image_plane(view: View, field_size_mm: float, pixel_mm: float) -> sitk.Image:
     """An empty image of one slice, centred on the isocentre and at right angles to the beam."""
     count = round(field_size_mm / pixel_mm)
-    plane = sitk.Image([count, count, 1], sitk.sitkUInt8)
-    plane.SetSpacing([pixel_mm] * 3)
-    plane.SetDirection(view.axes.ravel().tolist())
-    plane.SetOrigin((view.geometry.isocentre_mm - view.axes[:, :2].sum(axis=1) * (count - 1) * pixel_mm / 2).tolist())
-    return plane
+    origin_mm = view.geometry.isocentre_mm - view.axes[:, :2].sum(axis=1) * (count - 1) * pixel_mm / 2
+    return empty_grid((count, count, 1), origin_mm, pixel_mm, view.axes)
 
 
 def project(values: FloatArray, grid: sitk.Image, view: View, plane: sitk.Image) -> FloatArray:
@@ -33,7 +38,7 @@ def project(values: FloatArray, grid: sitk.Image, view: View, plane: sitk.Image)
         return np.zeros(plane.GetSize()[1::-1], np.float32)
     assert view.source_distance_mm
     box, spacing_mm = bounding_box(filled), spacing_zyx_mm(grid)
-    to_index = np.linalg.inv(index_to_patient(grid))[[2, 1, 0, 3]]
+    to_index = patient_to_index(grid)[[2, 1, 0, 3]]
     to_index[:3, 3] -= [side.start for side in box]
     isocentre_mm = np.array(view.geometry.isocentre_mm)
     source, isocentre = transform_points(
@@ -69,24 +74,29 @@ def _places(hits: FloatArray, step: float, source: float, size: int, scales: Flo
 
 
 def _summed(layers: FloatArray, rows: FloatArray, columns: FloatArray) -> FloatArray:
-    """Each layer is interpolated at its own rows and columns."""
+    """Each layer is interpolated at its own rows and columns, by two sparse products for a few layers at a time."""
     total = np.zeros((rows.shape[1], columns.shape[1]), np.float32)
-    padded = np.zeros(np.add(layers.shape[1:], 3), np.float32)
-    by_row, by_column = _neighbours(rows, layers.shape[1]), _neighbours(columns, layers.shape[2])
-    for layer, row, down, column, right in zip(layers, *by_row, *by_column, strict=True):
-        padded[1:-2, 1:-2] = layer
-        wide = padded.take(column + 1, axis=1, mode="clip")
-        wide *= right
-        wide += padded.take(column, axis=1, mode="clip") * (1 - right)
-        rise = np.diff(wide, axis=0)[row]
-        rise *= down[:, None]
-        total += rise
-        total += wide[row]
+    _, height, width = layers.shape
+    for start in range(0, len(layers), LAYERS_AT_ONCE):
+        own = slice(start, start + LAYERS_AT_ONCE)
+        count = len(layers[own])
+        across = _matrix(*(part.reshape(-1, 2) for part in _neighbours(columns[own], width)), count * width)
+        wide = across @ np.ascontiguousarray(layers[own].transpose(0, 2, 1), np.float32).reshape(-1, height)
+        wide = wide.reshape(count, -1, height).transpose(0, 2, 1).reshape(count * height, -1)
+        by_row = (part.transpose(1, 0, 2).reshape(len(total), -1) for part in _neighbours(rows[own], height))
+        total += _matrix(*by_row, count * height) @ wide
     return total
 
 
 def _neighbours(places: FloatArray, size: int) -> tuple[IntArray, FloatArray]:
-    """The index below each place, in a layer with one zero before it and two after, and the share of the next."""
-    shifted = np.clip(places + 1, 0, size + 1)
-    below = shifted.astype(np.intp)
-    return below, (shifted - below).astype(np.float32)
+    """[layer, place, 2]: the indices round each place, counted on through the layers, and their shares."""
+    below = np.floor(places)
+    shares = np.stack([below + 1 - places, places - below], axis=-1, dtype=np.float32)
+    indices = np.stack([below, below + 1], axis=-1).astype(np.int32)
+    inside = indices.clip(0, size - 1)
+    return inside + size * np.arange(len(places), dtype=np.int32)[:, None, None], shares * (inside == indices)
+
+
+def _matrix(indices: IntArray, shares: FloatArray, size: int) -> sparse.csr_array:
+    starts = np.arange(0, indices.size + 1, indices.shape[1], dtype=np.int32)
+    return sparse.csr_array((shares.ravel(), indices.ravel(), starts), (len(indices), size))

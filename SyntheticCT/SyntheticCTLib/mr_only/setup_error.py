@@ -51,7 +51,10 @@ class _BoneImage:
 def bone_of(hu: FloatArray) -> FloatArray:
     """Attenuation relative to water, in bone alone."""
     low, high = BONE_RAMP_HU
-    return np.clip((hu - low) / (high - low), 0, 1) * (1 + hu / 1000)
+    bone, is_dense = np.zeros_like(hu), hu > low
+    dense_hu = hu[is_dense]
+    bone[is_dense] = np.minimum((dense_hu - low) / (high - low), 1) * (1 + dense_hu / 1000)
+    return bone
 
 
 def setup_error(test: sitk.Image, reference: sitk.Image, views: Sequence[View], field_size_mm: float) -> SetupError:
