@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +9,7 @@ from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from ScatterCorrectionLib.geometry import Geometry, Grid
 from ScatterCorrectionLib.reconstruction.projectors import Projector, back_project, from_native, project, to_native
-from Testing.figures import ROOT
+from Testing.cuda_simulator import assert_cuda_equals_cpu
 from Testing.ScatterCorrection.ellipsoids import Ellipsoid, exact_projections, phantom, voxelised
 
 
@@ -129,13 +126,4 @@ def both_ways(device):
 
 
 def test_the_cuda_launchers_give_what_the_vector_ones_give(tmp_path):
-    command = [sys.executable, "-m", "Testing.ScatterCorrection.reconstruction.test_projectors", tmp_path / "cuda.npz"]
-    subprocess.run(command, cwd=ROOT, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, check=True)
-    with np.load(tmp_path / "cuda.npz") as on_cuda:
-        for name, on_cpu in both_ways("cpu").items():
-            assert on_cpu.max() > 0
-            np.testing.assert_allclose(on_cuda[name], on_cpu, atol=1e-4 * on_cpu.max())
-
-
-if __name__ == "__main__":
-    np.savez(sys.argv[1], **both_ways("cuda"))
+    assert_cuda_equals_cpu(both_ways, tmp_path)
