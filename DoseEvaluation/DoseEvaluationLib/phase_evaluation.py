@@ -217,7 +217,8 @@ class _Cycle:
 def _for_later_phases(first: Evaluation) -> EvaluationSettings:
     """They are given the plan and the structures of the first, but must be judged as it was."""
     values = first.settings.values() | {"target": first.target.structure.name, "structures_on": "reference"}
-    if values["bone_probe"] == "auto" and first.plan_is_ours and not values["gantry_angles_deg"]:
+    beams_are_ours = first.plan_is_ours and not values["gantry_angles_deg"]
+    if values["bone_probe"] == "auto" and beams_are_ours and isinstance(first.plan, IonPlan):
         values["bone_probe"] = "on"
     if first.dose_record and first.dose_record.engine == "monte-carlo":
         values["proton_engine"] = "monte-carlo"

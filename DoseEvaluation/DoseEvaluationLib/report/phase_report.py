@@ -29,7 +29,8 @@ def write_phase_evaluation(evaluation: PhaseEvaluation, folder: Path, overwrite:
     plots = {"phases": partial(_phase_figure, evaluation), "dvh": partial(_dvh_figure, evaluation)}
     if evaluation.interplay:
         plots["interplay"] = partial(_interplay_figure, evaluation, evaluation.interplay)
-    with new_output(folder, overwrite) as draft:
+    earlier = ("interplay_dose.nrrd", "plan.dcm") if (folder / REPORT).is_file() else ()
+    with new_output(folder, overwrite, earlier) as draft:
         draft.mkdir()
         write_overview("phases.html", results, plots, draft, shown_doses=evaluation.shown_doses())
         write_image(evaluation.reference_dose, draft / "accumulated_reference_dose.nrrd")
