@@ -10,7 +10,7 @@ from numba import cuda
 from numba.extending import register_jitable
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.devices import CPU_OPTIONS, run_on_cpu, run_on_cuda
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS, run_on_cpu, run_on_cuda
 from DoseReadyLib.images import index_to_patient, transform_points
 
 
@@ -86,7 +86,7 @@ def _integrate_on_cpu(
         _integrate(ray, volume, starts, steps, lengths_mm, samples, integrals)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def _integrate_on_cuda(volume: Any, starts: Any, steps: Any, lengths_mm: Any, samples: int, integrals: Any) -> None:
     ray = cuda.grid(1)
     if ray < starts.shape[0]:

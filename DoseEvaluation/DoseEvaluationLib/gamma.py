@@ -16,7 +16,7 @@ from DoseReadyLib.provenance import named, provenance_of, with_provenance
 
 EDGE_TOLERANCE_MM = 0.01
 PLANE_THICKNESS_MM = 1e-6
-POINTS_PER_BATCH = 2**16
+POINTS_PER_BATCH = {"cpu": 2**16, "cuda": 2**20}
 DECIMALS = 4
 """Gamma is rounded, so that a difference of exactly the criterion passes whatever single precision makes of it."""
 
@@ -125,11 +125,12 @@ def _as_cells(evaluated: sitk.Image, evaluated_gy: FloatArray) -> tuple[FloatArr
 
 def _search(dose_gy: FloatArray, cell: Vector, points: FloatArray, settings: GammaSettings) -> FloatArray:
     gammas = np.empty(len(points))
-    on_cuda = devices.choose_device(settings.gamma_device) == "cuda"
-    for start in progress.each(range(0, len(points), POINTS_PER_BATCH)):
-        batch, found = points[start : start + POINTS_PER_BATCH], gammas[start : start + POINTS_PER_BATCH]
+    device = devices.choose_device(settings.gamma_device)
+    dose_gy, size = devices.placed_on(device, dose_gy), POINTS_PER_BATCH[device]
+    for start in progress.each(range(0, len(points), size)):
+        batch, found = points[start : start + size], gammas[start : start + size]
         arguments = dose_gy, cell, batch, settings.gamma_cap, found
-        if on_cuda:
+        if device == "cuda":
             from DoseEvaluationLib.gamma_cuda import search_on_cuda
 
             devices.run_on_cuda(search_on_cuda, len(batch), *arguments, outputs=[found])

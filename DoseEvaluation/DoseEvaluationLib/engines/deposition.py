@@ -7,7 +7,7 @@ from numba import cuda
 from numba.extending import register_jitable
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.devices import CPU_OPTIONS, run_on_cpu, run_on_cuda
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS, run_on_cpu, run_on_cuda
 
 TABLE_STEP_MM = 0.2
 CORE, SCATTER, HALO = range(3)
@@ -109,7 +109,7 @@ def _exchange_on_cpu(first: int, last: int, fluence: Any, classes: Any, transpos
             _exchange(plane, ray, fluence, classes, transposed, transport)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def _exchange_on_cuda(fluence: Any, classes: Any, transposed: bool, transport: Any) -> None:
     ray = cuda.grid(1)
     if ray < fluence.shape[0]:

@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.beam_geometry import BeamGeometry
-from DoseReadyLib.devices import CPU_OPTIONS, run_on_cpu, run_on_cuda
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS, run_on_cpu, run_on_cuda
 from DoseReadyLib.images import index_to_patient, transform_points
 from DoseReadyLib.ray_tracing import entry_voxels, interpolate, path_integrals
 
@@ -144,7 +144,7 @@ def _add_on_cpu(first: int, last: int, total: Any, values: Any, to_beam: Any, la
                 _add(k, j, i, total, values, to_beam, layout)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def _add_on_cuda(total: Any, values: Any, to_beam: Any, layout: Any) -> None:
     voxel, (depth, height, width) = cuda.grid(1), total.shape
     if voxel < depth * height * width:

@@ -10,7 +10,7 @@ import numba
 from numba import cuda, float32, uintp
 from numba.extending import register_jitable
 
-from DoseReadyLib.devices import CPU_OPTIONS
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS
 from ScatterCorrectionLib.reconstruction.footprints import area_left_of, clamp, interpolate, shadow_of, touched, view_of
 from ScatterCorrectionLib.reconstruction.lanes import (
     LANES,
@@ -147,7 +147,7 @@ def back_on_cpu(views: Any, xs: Any, ys: Any, layout: Any, voxels: Any, pixels: 
                     break
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def forward_on_cuda(views: Any, xs: Any, ys: Any, layout: Any, voxels: Any, pixels: Any) -> None:
     """One thread for each row and column of voxels."""
     slices, voxel_stride, columns, rows, pixel_stride = layout
@@ -166,7 +166,7 @@ def forward_on_cuda(views: Any, xs: Any, ys: Any, layout: Any, voxels: Any, pixe
             cuda.atomic.add(pixels, at, weight * (upper - lower))
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def back_on_cuda(views: Any, xs: Any, ys: Any, layout: Any, voxels: Any, pixels: Any) -> None:
     """One thread a voxel."""
     slices, voxel_stride, columns, rows, pixel_stride = layout

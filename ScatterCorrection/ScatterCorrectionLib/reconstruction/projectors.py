@@ -3,6 +3,7 @@
 Voxels are uniform boxes, and a pixel holds the mean line integral over its area.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
-from DoseReadyLib.devices import choose_device, run_on_cpu, run_on_cuda
+from DoseReadyLib.devices import arrays_on, choose_device, on_host, placed_on, run_on_cpu, run_on_cuda
 from DoseReadyLib.errors import InputError
 from ScatterCorrectionLib.geometry import Geometry, Grid
 from ScatterCorrectionLib.reconstruction import projection_kernels as kernels
@@ -91,16 +92,20 @@ class Projector:
 
         def project_frames(offset: int, first: int, last: int) -> None:
             part = slice(offset + first, offset + last)
-            pixels = self._new_pixels(last - first)
-            arguments = (np.ascontiguousarray(views[part]), xs, ys, layout, voxels, pixels)
+            pixels = self._new_pixels(last - first, self.device)
+            arguments = (np.ascontiguousarray(views[part]), xs, ys, layout, placed, pixels)
             if self.device == "cuda":
                 run_on_cuda(kernels.forward_on_cuda, len(xs) * layout.rows, *arguments, outputs=[pixels])
             else:
                 kernels.forward_on_cpu(*arguments, aligned_zeros(kernels.SHADOWS_SIZE))
             sums = _shaped(pixels, last - first, layout.columns, layout.pixel_stride)[..., : layout.rows]
-            np.multiply(sums, secants(geometry.of_frames(part)), out=result[part])
+            sums *= secants(geometry.of_frames(part), self.device)
+            # A GPU turns the frames over far faster than the host.
+            order = (0, 1, 2) if result.strides[2] <= result.strides[1] else (0, 2, 1)
+            result[part].transpose(order)[:] = on_host(sums.transpose(order))
 
         run_on_cpu(sum_voxels, len(occupied))
+        placed = placed_on(self.device, voxels)
         for first, count in self._blocks(len(views)):
             if self.device == "cuda":
                 project_frames(first, 0, count)
@@ -120,9 +125,9 @@ class Projector:
         A voxel gets the mean of its shadow, times its volume and the square of its magnification over a pixel's area.
         """
         layout, views = self._layout, np.ascontiguousarray(self._views[frames])
-        voxels = aligned_zeros(len(self._xs) * layout.voxel_stride)
+        voxels = _zeros(len(self._xs) * layout.voxel_stride, self.device)
         most = min(self._frames_per_block(), len(views))
-        pixels = self._new_pixels(most)
+        pixels = self._new_pixels(most, "cpu")
         lines = _shaped(pixels, most * layout.columns, layout.pixel_stride)
 
         def sum_pixels(offset: int, first: int, last: int) -> None:
@@ -142,14 +147,15 @@ class Projector:
             else:
                 run_on_cpu(smear_lines, len(self._xs), views[first : first + count])
         volume = np.zeros((*self.grid.shape[1:], layout.slices), np.float32)
-        volume[self._y, self._x] = _shaped(voxels, len(self._xs), layout.voxel_stride)[:, : layout.slices]
+        volume[self._y, self._x] = _shaped(on_host(voxels), len(self._xs), layout.voxel_stride)[:, : layout.slices]
         return volume
 
-    def _new_pixels(self, frames: int) -> FloatArray:
-        return aligned_zeros((frames * self._layout.columns + kernels.TAPS) * self._layout.pixel_stride)
+    def _new_pixels(self, frames: int, device: str) -> FloatArray:
+        return _zeros((frames * self._layout.columns + kernels.TAPS) * self._layout.pixel_stride, device)
 
     def _frames_per_block(self) -> int:
-        return int(np.clip(PIXELS_PER_BLOCK // np.prod(self.geometry.shape), *FRAMES_PER_BLOCK))
+        fewest, most = FRAMES_PER_BLOCK
+        return min(max(PIXELS_PER_BLOCK // math.prod(self.geometry.shape), fewest), most)
 
     def _blocks(self, frames: int) -> Iterator[tuple[int, int]]:
         """The first frame of each, and their number."""
@@ -158,18 +164,22 @@ class Projector:
             yield first, min(size, frames - first)
 
 
-def secants(geometry: Geometry) -> FloatArray:
+def secants(geometry: Geometry, device: str = "cpu") -> FloatArray:
     """[frame, column, row]: the length of each ray over that of the perpendicular from the source."""
     along_u, along_v = (
-        np.square(places_mm / geometry.source_detector_mm[:, None], dtype=np.float32)
+        placed_on(device, np.square(places_mm / geometry.source_detector_mm[:, None], dtype=np.float32))
         for places_mm in (geometry.columns_mm(), geometry.rows_mm())
     )
     squares = (1 + along_u)[:, :, None] + along_v[:, None, :]
     return np.sqrt(squares, out=squares)
 
 
+def _zeros(size: int, device: str) -> FloatArray:
+    return arrays_on(device).zeros(size, np.float32) if device == "cuda" else aligned_zeros(size)
+
+
 def _shaped(flat: FloatArray, *shape: int) -> FloatArray:
-    return flat[: np.prod(shape)].reshape(shape)
+    return flat[: math.prod(shape)].reshape(shape)
 
 
 def _check_shape(array: FloatArray, shape: tuple[int, ...]) -> None:

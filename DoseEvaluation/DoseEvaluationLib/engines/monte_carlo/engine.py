@@ -25,7 +25,7 @@ from DoseEvaluationLib.engines.traced_beam import COARSEST_RAYS_MM, fan_for, tra
 from DoseEvaluationLib.ion_plan import RBE, IonBeam
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.devices import run_on_cuda
+from DoseReadyLib.devices import arrays_on, on_host, placed_on, run_on_cuda
 from DoseReadyLib.threads import in_threads
 
 FIRST_PAIRS = 4
@@ -104,9 +104,9 @@ class _Run:
     ) -> None:
         self.batch_size, self._lattice, self._device, self._seed = batch_size, lattice, device, seed
         source = source_tables(beams, machine, lattice.patient_to_lattice)
-        self._tables = tuple(source), tuple(lattice.cells), tuple(water_tables())
+        self._tables = placed_on(device, (source, lattice.cells, water_tables()))
         self._planned_protons = total_protons(beams)
-        self._tally = Tally(lattice.in_tissue)
+        self._tally = Tally(placed_on(device, lattice.in_tissue))
 
     def reach(self, uncertainty_percent: float) -> None:
         done = 0.0
@@ -131,11 +131,11 @@ class _Run:
         lattice, in_half = self._lattice, self._tally.pairs * self.batch_size
         gy_per_score = RBE * GY_PER_MEV_PER_MM3 * float(lattice.cells.per_mm.prod()) * self._planned_protons / in_half
         scale = gy_per_score * lattice.water_to_medium if dose_to == "medium" else gy_per_score
-        one, other = (lattice.on_grid(half * scale, grid) for half in self._tally.halves)
+        one, other = (lattice.on_grid(half * scale, grid) for half in on_host(self._tally.halves))
         return MonteCarloDose((one, other), self._tally.uncertainty_percent(), 2 * in_half)
 
     def _batch(self, number: int) -> FloatArray:
-        scores = np.zeros(len(self._lattice.cells.powers), np.float32)
+        scores = arrays_on(self._device).zeros(len(self._lattice.cells.powers), np.float32)
         arguments = self.batch_size, batch_keys(*self._seed, number), *self._tables, scores
         if self._device == "cuda":
             run_on_cuda(histories_on_cuda, self.batch_size, *arguments, outputs=[scores])

@@ -16,7 +16,7 @@ from DoseEvaluationLib.engines.monte_carlo.interactions import ONE, ZERO, at_hin
 from DoseEvaluationLib.engines.monte_carlo.lattice import BLOCK_CELLS
 from DoseEvaluationLib.engines.monte_carlo.random_numbers import STRIDE, mixed
 from DoseEvaluationLib.engines.monte_carlo.source import emitted
-from DoseReadyLib.devices import CPU_OPTIONS
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS
 
 _ROWS_PER_MM, _PER_BLOCK = real(tables.ROWS_PER_MM), real(1 / BLOCK_CELLS)
 _GAS = real(0.02)
@@ -192,7 +192,7 @@ def histories_on_cpu(count: int, keys: Any, source: Any, cells: Any, water: Any,
         _history(index, count, keys, source, cells, water, dose, _add)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def histories_on_cuda(count: int, keys: Any, source: Any, cells: Any, water: Any, dose: Any) -> None:
     if cuda.grid(1) < count:
         _history(cuda.grid(1), count, keys, source, cells, water, dose, _add_atomically)

@@ -1,5 +1,6 @@
 """The cells that protons cross: the dose grid's voxels, split if they are coarse and continued round the beams."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -52,7 +53,7 @@ class Lattice:
         if (self.splits == 1).all():
             return values
         parts = itertools.product(*([slice(first, None, n) for first in range(n)] for n in self.splits[::-1]))
-        return np.asarray(sum(values[part] for part in parts)) / np.float32(self.splits.prod())
+        return functools.reduce(np.add, (values[part] for part in parts)) / np.float32(self.splits.prod())
 
     @property
     def in_tissue(self) -> BoolArray:

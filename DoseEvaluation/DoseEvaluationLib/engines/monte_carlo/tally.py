@@ -10,10 +10,12 @@ HIGH_DOSE_SHARE = 0.5
 
 
 class Tally:
+    """Its sums lie on the device that holds `in_tissue`."""
+
     def __init__(self, in_tissue: BoolArray) -> None:
         self._in_tissue = in_tissue
-        self.halves = np.zeros((2, *in_tissue.shape), np.float32)
-        self._squared_differences = np.zeros(in_tissue.shape, np.float32)
+        self.halves = np.zeros_like(in_tissue, np.float32, shape=(2, *in_tissue.shape))
+        self._squared_differences = np.zeros_like(in_tissue, np.float32)
         self.pairs = 0
 
     def add(self, first: FloatArray, second: FloatArray) -> None:

@@ -91,7 +91,7 @@ def _depths_mm(
         return np.zeros(len(in_beam_mm))
     if medium not in _densities:
         _densities[medium] = averaged(medium.continued_electron_density, _TRACING_MM)
-    cells_mm = lattice.sampled(_densities[medium], "cpu")
+    cells_mm = lattice.sampled(_densities[medium], sitk.GetArrayViewFromImage(_densities[medium]), "cpu")
     cells_mm *= lattice.magnifications[:, None, None] * _TRACING_MM
     depths_mm = np.cumsum(cells_mm, axis=0) - cells_mm / 2
     return ndimage.map_coordinates(depths_mm, lattice.indices(in_beam_mm), float, order=1, mode="nearest")

@@ -15,13 +15,13 @@ from numba.extending import register_jitable
 from DoseEvaluationLib.engines.photon.kernels import Cones
 from DoseEvaluationLib.engines.photon.scratch import scratch
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.devices import CPU_OPTIONS
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS, arrays_on, run_on_cuda
 
 _ABSORBING_MM = 1e7
 _ORDERS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _ONE, _HALF, _NEGLIGIBLE = np.float32(1), np.float32(0.5), np.float32(1e-15)
-_THREADS_PER_CONE = 256
+_THREADS_PER_CONE = 768
 _PLANES_IN_CACHE = 8
 _inlined = register_jitable(forceinline=True, fastmath=True, error_model="numpy")
 
@@ -40,17 +40,19 @@ def add_transported(
     `steps_from`, the number of the lattice's first cell along each axis, it moves by whole cells instead.
     The outermost cells of `released` and `cells_mm` are overwritten, and get no dose.
     """
-    for ends in (np.s_[[0, -1]], np.s_[:, [0, -1]], np.s_[:, :, [0, -1]]):
+    for axis, size in enumerate(released.shape):
+        ends = (*[slice(None)] * axis, slice(None, None, max(size - 1, 1)))
         cells_mm[ends], released[ends] = _ABSORBING_MM, 0
     nearest = np.argmax(np.abs(cones.axes) + np.array([2e-6, 1e-6, 0]), axis=1)
     for axis in np.unique(nearest):
         order = _ORDERS[axis]
         source, widths_mm, swept = released, cells_mm, dose
         if axis:
-            source, widths_mm, swept = scratch("turned over", (3, *released.transpose(order).shape))
+            source, widths_mm, swept = scratch("turned over", (3, *released.transpose(order).shape), device)
             swept[:] = 0
-            for start in range(0, len(released), _PLANES_IN_CACHE):
-                some = slice(start, start + _PLANES_IN_CACHE)
+            at_once = len(released) if device == "cuda" else _PLANES_IN_CACHE
+            for start in range(0, len(released), at_once):
+                some = slice(start, start + at_once)
                 source[:, some], widths_mm[:, some] = released[some].transpose(order), cells_mm[some].transpose(order)
         flat = [values.reshape(len(values), -1) for values in (source, widths_mm, swept)]
         paths = _paths(cones, nearest == axis, order, source.shape, steps_from[axis] if steps_from else None)
@@ -59,12 +61,11 @@ def add_transported(
         if device != "cuda":
             _sweep_on_cpu(*flat, *paths, np.zeros(flows, np.float32))
         else:
-            count = len(paths[0])
-            copies = [cuda.to_device(array) for array in (*flat, *paths, np.zeros((count, *flows), np.float32))]
-            _sweep_on_cuda[count, min(_THREADS_PER_CONE, flat[0].shape[1])](*copies)
-            copies[2].copy_to_host(flat[2])
+            count, threads = len(paths[0]), min(_THREADS_PER_CONE, flat[0].shape[1])
+            arguments = (*flat, *paths, arrays_on(device).zeros((count, *flows), np.float32))
+            run_on_cuda(_sweep_on_cuda, count * threads, *arguments, outputs=flat[2:], threads_per_block=threads)
         if axis:
-            dose += swept.transpose(np.argsort(order))
+            dose += swept.transpose(np.argsort(order).tolist())
 
 
 def _paths(cones: Cones, chosen: BoolArray, order: tuple[int, ...], shape: tuple[int, ...], first: int | None) -> tuple:
@@ -141,7 +142,7 @@ def _sweep_on_cpu(source: Any, cells_mm: Any, dose: Any, constants: Any, places:
                 left[cell] += _advance(np.uint64(cell), released[cell], widths_mm[cell], step)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def _sweep_on_cuda(
     source: Any, cells_mm: Any, dose: Any, constants: Any, places: Any, weights: Any, flows: Any
 ) -> None:

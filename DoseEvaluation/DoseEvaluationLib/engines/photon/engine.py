@@ -24,6 +24,7 @@ from DoseEvaluationLib.engines.photon.wedges import ramp_of
 from DoseEvaluationLib.photon_plan import PhotonBeam, PhotonPlan
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.devices import arrays_on, on_host
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import grid_with_spacing, regridded
 from DoseReadyLib.threads import in_threads, one_blas_thread
@@ -107,7 +108,7 @@ def _dose(heads: list[Head], medium: Medium, grid: sitk.Image, spacing_mm: float
             yield from exposures_of(head, sector, steps, patient, spacing_mm)
 
     scatter_grid = grid_with_spacing(grid, np.maximum(grid.GetSpacing(), 2 * spacing_mm))
-    fine, coarse = (np.zeros(image.GetSize()[::-1], np.float32) for image in (grid, scatter_grid))
+    fine, coarse = (arrays_on(device).zeros(image.GetSize()[::-1], np.float32) for image in (grid, scatter_grid))
     count, hits = sum(len(steps) + 1 for _, _, steps in sectors), False
     threads = 1 if device == "cuda" else min(numba.config.NUMBA_NUM_THREADS, _MOST_THREADS)
     doses = in_threads(lambda exposure: (exposure, exposure.dose(patient, device)), exposures(), threads)
@@ -115,5 +116,6 @@ def _dose(heads: list[Head], medium: Medium, grid: sitk.Image, spacing_mm: float
         exposure.lattice.add_to(*((fine, grid) if exposure.is_fine else (coarse, scatter_grid)), dose, device)
         hits |= exposure.is_fine
         progress.report(done / count)
-    fine += regridded(coarse, scatter_grid, grid)
+    fine = on_host(fine)
+    fine += regridded(on_host(coarse), scatter_grid, grid)
     return fine, hits

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from DoseEvaluationLib.engines.photon.resampling import add_on_cpu, add_on_cuda, flat, sample_on_cpu, sample_on_cuda
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
-from DoseReadyLib.devices import run_on_cpu, run_on_cuda
+from DoseReadyLib.devices import arrays_on, run_on_cpu, run_on_cuda
 from DoseReadyLib.images import index_to_patient, transform_points
 
 SMALLEST_MAGNIFICATION = 0.3
@@ -52,9 +52,9 @@ class Lattice:
         """The fractional [3, point] indices of points in beam coordinates."""
         return (_unfolded_mm(in_beam_mm, self.source_mm) / self.spacing_mm - self.first).T
 
-    def sampled(self, image: sitk.Image, device: str) -> FloatArray:
-        """Of a single-precision image with a border of zeros, two voxels wide at the far ends."""
-        volume, values = flat(sitk.GetArrayViewFromImage(image)), np.empty(self.shape, np.float32)
+    def sampled(self, image: sitk.Image, voxels: FloatArray, device: str) -> FloatArray:
+        """Of an image's single-precision voxels, with a border of zeros that is two voxels wide at the far ends."""
+        volume, values = flat(voxels), arrays_on(device).empty(self.shape, np.float32)
         to_index = np.linalg.inv(index_to_patient(image)) @ self.geometry.beam_to_patient()
         x_mm = self.x_mm.astype(np.float32)
         arguments = (values, volume, to_index, self.magnifications, self.y_mm, x_mm, float(self.source_mm))

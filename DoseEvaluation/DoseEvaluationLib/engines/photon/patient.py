@@ -1,6 +1,7 @@
 """The patient as photons see it: electrons that scatter them, and nuclei near which they make pairs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,6 +13,7 @@ from DoseEvaluationLib.engines.photon.lattice import Lattice
 from DoseEvaluationLib.engines.photon.transport import COARSENESS
 from DoseEvaluationLib.engines.tissues import TISSUES, WATER, Tissue
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.devices import placed_on
 from DoseReadyLib.images import image_like, resample, values_of
 
 
@@ -23,7 +25,11 @@ class Patient:
     device: str
 
     def density(self, lattice: Lattice) -> FloatArray:
-        return lattice.sampled(self.densities[lattice.spacing_mm], self.device)
+        return lattice.sampled(self.densities[lattice.spacing_mm], self._on_device[lattice.spacing_mm], self.device)
+
+    @cached_property
+    def _on_device(self) -> dict[float, FloatArray]:
+        return {mm: placed_on(self.device, sitk.GetArrayViewFromImage(image)) for mm, image in self.densities.items()}
 
 
 def patient_in(medium: Medium, kernels: Kernels, spacing_mm: float) -> Patient:

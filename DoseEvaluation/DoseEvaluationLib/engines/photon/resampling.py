@@ -8,7 +8,7 @@ from numba import cuda
 from numba.extending import register_jitable
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.devices import CPU_OPTIONS
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _inlined = register_jitable(forceinline=True, fastmath=True, error_model="numpy")
@@ -107,9 +107,10 @@ def sample_on_cpu(
         _sample(row, values, volume, to_index, scales, ys, xs, source_mm)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def sample_on_cuda(values: Any, volume: Any, to_index: Any, scales: Any, ys: Any, xs: Any, source_mm: float) -> None:
-    if (row := cuda.grid(1)) < len(scales) * len(ys):
+    row = cuda.grid(1)
+    if row < len(scales) * len(ys):
         _sample(row, values, volume, to_index, scales, ys, xs, source_mm)
 
 
@@ -121,7 +122,8 @@ def add_on_cpu(
         _add(row, total, values, to_rays, faces, planes_per_log, first_plane)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def add_on_cuda(total: Any, values: Any, to_rays: Any, faces: Any, planes_per_log: float, first_plane: int) -> None:
-    if (row := cuda.grid(1)) < total.shape[0] * total.shape[1]:
+    row = cuda.grid(1)
+    if row < total.shape[0] * total.shape[1]:
         _add(row, total, values, to_rays, faces, planes_per_log, first_plane)

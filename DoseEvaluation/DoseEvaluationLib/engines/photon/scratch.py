@@ -6,12 +6,15 @@ import threading
 import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.devices import arrays_on
 
 _kept = threading.local()
 
 
-def scratch(name: str, shape: tuple[int, ...]) -> FloatArray:
+def scratch(name: str, shape: tuple[int, ...], device: str) -> FloatArray:
     """Not cleared, and valid until this thread next asks for `name`."""
+    if device == "cuda":
+        return arrays_on(device).empty(shape, np.float32)
     size, kept = math.prod(shape), vars(_kept)
     if len(kept.get(name, ())) < size:
         kept[name] = np.empty(size, np.float32)

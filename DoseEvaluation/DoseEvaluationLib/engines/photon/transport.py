@@ -21,7 +21,7 @@ from DoseEvaluationLib.engines.photon.kernels import DEPTHS_MM, kernels_of
 from DoseEvaluationLib.engines.photon.lattice import Lattice, lattice_through
 from DoseEvaluationLib.engines.photon.scratch import scratch
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.devices import CPU_OPTIONS, run_on_cuda
+from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS, arrays_on, on_host, run_on_cuda
 
 COARSENESS = 3
 _FARTHEST_MM = 420.0
@@ -50,17 +50,18 @@ class Exposure:
     """What leaves its dose along its own ray: the head's electrons if fine, else the leakage."""
 
     def dose(self, body: Body, device: str) -> FloatArray:
-        model, lattice = self.head.model, self.lattice
-        kernels, scales = kernels_of(model), lattice.magnifications.astype(np.float32)[:, None, None]
+        """It stays on the device."""
+        model, lattice, xp = self.head.model, self.lattice, arrays_on(device)
+        kernels, scales = kernels_of(model), xp.asarray(lattice.magnifications, np.float32)[:, None, None]
         cells_mm = body.density(lattice)
         cells_mm *= scales * np.float32(lattice.spacing_mm)
         obliquity = np.sqrt(1 + (lattice.y_mm[:, None] ** 2 + lattice.x_mm**2) / lattice.source_mm**2)
         rays = np.array([self.carried, self.local, self.head.softness(lattice) * obliquity], np.float32)
         electrons = np.exp(-np.minimum(DEPTHS_MM / model.electron_range_mm, 30))
         curves = (kernels.kerma, electrons) if self.is_fine else (kernels.scerma, kernels.kerma)
-        (released, turning), dose = scratch("released", (2, *cells_mm.shape)), np.empty_like(cells_mm)
+        (released, turning), dose = scratch("released", (2, *cells_mm.shape), device), xp.empty_like(cells_mm)
         flat = [values.reshape(len(values), -1) for values in (released, dose, cells_mm, rays)]
-        arguments = (*flat, np.array(curves, np.float32), np.zeros(obliquity.size, np.float32))
+        arguments = (*flat, np.array(curves, np.float32), xp.zeros(obliquity.size, np.float32))
         if device == "cuda":
             run_on_cuda(_release_on_cuda, obliquity.size, *arguments, outputs=flat[:2])
         else:
@@ -117,7 +118,7 @@ def _trimmed(lattice: Lattice, field_mm: FloatArray, body: Body) -> Lattice | No
     probe = lattice_through(
         lattice.geometry, lattice.source_mm, COARSENESS * lattice.spacing_mm, field_mm, body.corners_mm
     )
-    if probe is None or not len(planes := np.flatnonzero(body.density(probe).any(axis=(1, 2)))):
+    if probe is None or not len(planes := np.flatnonzero(on_host(body.density(probe).any(axis=(1, 2))))):
         return None
     first, last = (int(plane + probe.first[0]) * COARSENESS for plane in planes[[0, -1]])
     return lattice.with_planes(first - COARSENESS - 1, last + COARSENESS + 1)
@@ -146,8 +147,9 @@ def _release_on_cpu(released: Any, dose: Any, cells_mm: Any, rays: Any, curves: 
             _release(plane, ray, released, dose, cells_mm, rays, curves, depths)
 
 
-@cuda.jit
+@cuda.jit(**CUDA_OPTIONS)
 def _release_on_cuda(released: Any, dose: Any, cells_mm: Any, rays: Any, curves: Any, depths: Any) -> None:
-    if (ray := cuda.grid(1)) < len(depths):
+    ray = cuda.grid(1)
+    if ray < len(depths):
         for plane in range(len(dose)):
             _release(plane, ray, released, dose, cells_mm, rays, curves, depths)
