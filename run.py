@@ -5,13 +5,14 @@ python3 run.py test         the tests; further arguments go to pytest
 python3 run.py test --slicer PATH    the modules' self-tests, in that Slicer application
 python3 run.py package      the archive for Slicer's Extension Manager; see --help
 python3 run.py lint         ruff, mypy and import-linter
-python3 run.py accuracy     every accuracy target at full size; rewrites the figures in docs/accuracy.md
-python3 run.py benchmark    the timings; rewrites the figures in docs/speed.md
+python3 run.py accuracy     every accuracy target at full size; rewrites the figures in docs/figures.md
+python3 run.py benchmark    the timings; rewrites the figures in docs/figures.md
 python3 run.py ...          any doseready command
 """
 
 import hashlib
 import os
+import signal
 import subprocess
 import sys
 import venv
@@ -28,14 +29,14 @@ def install(extras: str = "") -> None:
     constraints = ROOT / "constraints.txt"
     wanted = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes() + constraints.read_bytes()).hexdigest()
     stamp = ENVIRONMENT / "installed.txt"
-    if stamp.exists() and stamp.read_text() in (wanted + extras, wanted + "[test]"):
+    if stamp.exists() and stamp.read_text(encoding="ascii") in (wanted + extras, wanted + "[test]"):
         return
     print("Installing DoseReady in .venv (once; a minute or two)", file=sys.stderr)
     if not (ENVIRONMENT / "pyvenv.cfg").exists():
         venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
     pip = [PYTHON, "-m", "pip", "install", "--quiet", "--constraint", constraints.name, "--editable", f".{extras}"]
     subprocess.run(pip, cwd=ROOT, stdout=sys.stderr, check=True)
-    stamp.write_text(wanted + extras)
+    stamp.write_text(wanted + extras, encoding="ascii")
 
 
 def development_commands(task: str, arguments: list[str]) -> list[list[str]]:
@@ -52,6 +53,15 @@ def development_commands(task: str, arguments: list[str]) -> list[list[str]]:
     }.get(task, [])
 
 
+def hand_over(command: list[str]) -> int:
+    """Ctrl-C and signals are the command's own to answer: `subprocess` would kill it, or leave it running."""
+    if sys.platform != "win32":
+        os.execv(command[0], command)
+    process = subprocess.Popen(command)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    return process.wait()
+
+
 def main(words: list[str]) -> int:
     if not words:
         print(__doc__)
@@ -65,7 +75,7 @@ def main(words: list[str]) -> int:
         install("[test]")
         return next(filter(None, (subprocess.call(command, cwd=ROOT) for command in commands)), 0)
     install()
-    return subprocess.call([PYTHON, "-m", "doseready", *words])
+    return hand_over([PYTHON, "-m", "doseready", *words])
 
 
 if __name__ == "__main__":

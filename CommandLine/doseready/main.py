@@ -2,18 +2,21 @@
 
 import argparse
 import importlib
+import io
 import json
 import os
 import re
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import NoReturn
 
 from doseready.commands import COMMANDS, Outcome
 from DoseReadyLib import __version__, progress
-from DoseReadyLib.errors import InputError
+from DoseReadyLib.errors import InputError, explain_shortage
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -27,27 +30,54 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A pipe on Windows lacks most characters, even the minus sign.
+            stream.reconfigure(errors="backslashreplace")
     # argparse takes -10,4,20 for an option, unless a space comes first.
     words = [f" {w}" if _NEGATIVE_LIST.fullmatch(w) else w for w in (sys.argv[1:] if argv is None else argv)]
     arguments = _parser(words[0] if words else "").parse_args(words)
     # Most vendors' files depart from the standard somewhere, and users can do nothing about it.
     warnings.filterwarnings("ignore", module="pydicom")
     try:
-        with _progress_bar():
-            outcome = arguments.run(arguments)
+        with _cancelled_by_sigterm(), _progress_bar():
+            outcome = _run(arguments)
+        _print(_as_json(outcome) if arguments.json else _as_text(outcome))
     except InputError as error:
         print(f"doseready {arguments.command}: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except (OSError, MemoryError) as error:
+        print(f"doseready {arguments.command}: {explain_shortage(error)}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print(f"doseready {arguments.command}: cancelled.", file=sys.stderr)
         return INTERRUPTED
-    text = _as_json(outcome) if arguments.json else "\n".join([outcome.text, *(f"Note: {n}" for n in outcome.notes)])
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> Outcome:
+    from DoseReadyLib.caches import prepare_caches
+
+    prepare_caches()
+    return arguments.run(arguments)
+
+
+def _print(text: str) -> None:
     try:
         print(text, flush=True)
-    except BrokenPipeError:
-        # The reader, such as `head`, has what it wanted. Python would flush, and fail, once more on exit.
+    except OSError as error:
+        # Python would flush, and fail, once more on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return 0
+        if not isinstance(error, BrokenPipeError):  # The reader, such as `head`, has what it wanted.
+            raise
+
+
+@contextmanager
+def _cancelled_by_sigterm() -> Iterator[None]:
+    """As by Ctrl-C. It is what `kill`, a batch system and a container's stop send."""
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield
 
 
 def _parser(chosen: str) -> argparse.ArgumentParser:
@@ -65,6 +95,10 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
             command.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
             command.set_defaults(run=module.run)
     return parser
+
+
+def _as_text(outcome: Outcome) -> str:
+    return "\n".join([outcome.text, *(f"Note: {note}" for note in outcome.notes)])
 
 
 def _as_json(outcome: Outcome) -> str:

@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_files import image_suffix, read_image_file
 from DoseReadyLib.images import bounding_box, image_like, mask_of
+from DoseReadyLib.mask_names import mask_name
 from DoseReadyLib.provenance import Provenance, provenance_of
 from DoseReadyLib.structures import Structure, StructureSet, unique_names
 
@@ -22,7 +23,7 @@ def read_label_map(path: Path) -> StructureSet:
     segments = _slicer_segments(image)
     if not segments:
         stem = path.name[: -len(image_suffix(path))].removesuffix(".seg")
-        segments = [(stem if len(present[0]) == 1 else str(label), 0, label, None) for label in present[0]]
+        segments = [(mask_name(stem) if len(present[0]) == 1 else str(label), 0, label, None) for label in present[0]]
     structures, empty = [], []
     for name, (_, layer, label, colour) in zip(unique_names([s[0] for s in segments]), segments, strict=True):
         if layer < len(layers) and label in present[layer]:

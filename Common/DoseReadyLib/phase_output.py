@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import SimpleITK as sitk
@@ -52,11 +52,11 @@ def write_phases(phases: Sequence[sitk.Image], path: Path, overwrite: bool = Fal
         return ()
     suffix = path.name[-len(image_suffix(path)) :]
     files = [beside(path, f"_phase{n:02d}{suffix}") for n in range(len(phases))] if len(phases) > 1 else [path]
-    with ExitStack() as finish:
+    # As entries of their folder, so that all phases change at once.
+    with new_output(path.parent, True, [file.name for file in (path, *phase_files_of(path))]) as draft:
         for phase, file in progress.each(list(zip(phases, files, strict=True))):
-            write_image(phase, finish.enter_context(new_output(file, overwrite)))
-    for earlier in {path, *phase_files_of(path)} - set(files):
-        earlier.unlink(missing_ok=True)
+            write_image(phase, draft / file.name)
+        check_phases_output(path, overwrite)
     return ()
 
 

@@ -21,8 +21,15 @@ _ONE_AT_A_TIME = threading.Lock()
 @contextmanager
 def scratch_folder(prefix: str = "doseready-", parent: Path | None = None) -> Iterator[Path]:
     """A folder that only this user can enter, by default among the system's temporary files."""
-    with removed_afterwards(Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).absolute()) as folder:
+    with removed_afterwards(lasting_scratch_folder(prefix, parent)) as folder:
         yield folder
+
+
+def lasting_scratch_folder(prefix: str = "doseready-", parent: Path | None = None) -> Path:
+    """The same, until this process ends."""
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).absolute()
+    _tell_janitor(folder, ())
+    return folder
 
 
 @contextmanager

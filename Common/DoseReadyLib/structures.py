@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
@@ -64,6 +65,9 @@ class StructureSet:
         matches = [s for s in self.structures if s.name == name] or [
             s for s in self.structures if s.name.casefold() == name.strip().casefold()
         ]
+        stem = Path(self.provenance.source).name
+        if not matches and len(self.structures) == 1 and stem.startswith(f"{name}."):
+            return self.structures[0]  # A mask's own name is only a part of its file's.
         if len(matches) != 1:
             names = ", ".join(f'"{structure.name}"' for structure in self.structures)
             raise InputError(f'Structure set "{self.provenance.source}" has no structure "{name}". It holds {names}.')

@@ -1,25 +1,22 @@
 """Which patients a cohort has, and the evaluation of one of them from its files."""
 
 import re
-import tempfile
 import threading
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from DoseEvaluationLib.evaluation import evaluate
-from DoseEvaluationLib.evaluation_inputs import structures_owner
+from DoseEvaluationLib.evaluation_files import read_inputs
+from DoseEvaluationLib.evaluation_inputs import FILE_ROLES
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.plans import read_plan
 from DoseEvaluationLib.report import write_evaluation
 from DoseEvaluationLib.report.folder import RESULTS
 from DoseReadyLib.cohort_files import PatientFiles, list_patients, patient_folders, patient_in
 from DoseReadyLib.dicom.search import read_header
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.files import read_dose, read_image, read_mask, read_stopping_power, read_structures
-from DoseReadyLib.provenance import provenance_of
-from DoseReadyLib.registration.stored import read_registration
+from DoseReadyLib.scratch import scratch_folder
 
 PATIENTS_TABLE = "patients.csv"
 """Marks a cohort's own output, which may lie among its patients."""
@@ -35,7 +32,12 @@ ROLES = {
     "mask": re.compile(r"mask"),
     "registration": re.compile(r"reg(istration)?|re\..*"),
     "field_of_view": re.compile(r"fov|field[\W_]?of[\W_]?view"),
+    "machine": re.compile(r"machine"),
+    "calibration": re.compile(r"calibration"),
+    "density_calibration": re.compile(r"density[\W_]?calibration"),
 }
+"""The last three take the place of the settings of those names."""
+_TABLE_SUFFIXES = (".json", ".csv", ".txt")
 _ONE_AT_A_TIME = threading.Lock()
 """Another's cluster may run several threads in a worker, and neither matplotlib nor numba's pool allows that."""
 
@@ -79,7 +81,13 @@ def _case_in(folder: Path) -> PatientFiles | Finished | None:
         return None if (folder / PATIENTS_TABLE).is_file() else Finished(folder)
     if patient is None and any(entry.is_dir() or read_header(entry) for entry in folder.iterdir()):
         return PatientFiles(folder.name, f'Patient folder "{folder}"', ())
-    return patient
+    return patient and replace(patient, found=patient.found + _tables_in(folder))
+
+
+def _tables_in(folder: Path) -> tuple[tuple[str, Path], ...]:
+    """Only these roles are looked for among text files: a "ct.json" describes an image, and is none."""
+    files = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in _TABLE_SUFFIXES]
+    return tuple((role, file) for file in files for role in FILE_ROLES if ROLES[role].fullmatch(file.stem.lower()))
 
 
 def paths_of(patient: PatientFiles) -> dict[str, Path]:
@@ -99,27 +107,11 @@ def evaluate_case(
 ) -> dict[str, bytes]:
     """Runs in a worker, which need not see the output folder: it returns the report's files, less the images."""
     warnings.filterwarnings("ignore", module="pydicom")
-    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="doseready-") as scratch:
-        reference, test = (
-            read_stopping_power(paths[role]) if settings.holds_stopping_power(role) else read_image(paths[role], "CT")
-            for role in ("reference", "test")
-        )
-        frames = provenance_of(reference), provenance_of(test)
-        plan = read_plan(paths["plan"]) if "plan" in paths else None
-        doses = (read_dose(paths["reference_dose"]), read_dose(paths["test_dose"])) if "test_dose" in paths else None
-        owner = structures_owner(reference, test, settings.alike, plan, doses)
-        evaluation = evaluate(
-            reference,
-            test,
-            settings,
-            plan=plan,
-            doses=doses,
-            structures=read_structures(paths["structures"], owner) if "structures" in paths else None,
-            mask=read_mask(paths["mask"]) if "mask" in paths else None,
-            registration=read_registration(paths["registration"], *frames) if "registration" in paths else None,
-            field_of_view=read_mask(paths["field_of_view"]) if "field_of_view" in paths else None,
-            planned_dose=read_dose(paths["planned_dose"], owner) if "planned_dose" in paths else None,
-            prescription_gy=prescription_gy,
-        )
+    with _ONE_AT_A_TIME, scratch_folder() as scratch:
+        own = {role: str(paths[role]) for role in FILE_ROLES if role in paths}
+        inputs = read_inputs(paths, EvaluationSettings.from_values(settings.values() | own))
+        # The patients' own plans may each prescribe another dose.
+        is_prescribed = inputs["plan"] and inputs["plan"].prescription_gy
+        evaluation = evaluate(**inputs, prescription_gy=None if is_prescribed else prescription_gy)
         folder = write_evaluation(evaluation, Path(scratch, "evaluation")).parent
         return {file.name: file.read_bytes() for file in folder.iterdir() if file.suffix in (".html", ".json", ".csv")}

@@ -1,6 +1,5 @@
 """From a cohort to a model."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image, read_mask
 from DoseReadyLib.outputs import check_output, remove_scratch
 from DoseReadyLib.provenance import SIMULATED, provenance_of
+from DoseReadyLib.scratch import scratch_folder
 from DoseReadyLib.threads import in_threads, one_blas_thread
 from SyntheticCTLib.alignment import Alignment, align_prepared
 from SyntheticCTLib.checks.resemblance import ranges_of
@@ -40,7 +40,7 @@ def train(cases: Sequence[Case], settings: TrainingSettings) -> Model:
     ct_calibration(settings)  # A faulty table or first model is refused before any work.
     if settings.network.start_from:
         load_model(settings.network.start_from)
-    with tempfile.TemporaryDirectory(prefix="doseready-") as scratch:
+    with scratch_folder() as scratch:
         paths = [Path(scratch, f"{number}.npz") for number in range(len(cases))]
         with progress.stage("Aligning each CT to its MR", 0.0, 0.35):
             stored = in_threads(

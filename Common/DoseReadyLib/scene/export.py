@@ -4,7 +4,6 @@ import base64
 import functools
 import itertools
 import re
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,10 @@ from DoseReadyLib.scene.motion import Motion
 from DoseReadyLib.scene.results import CONTENT_ATTRIBUTE, PLAN, REPORT
 from DoseReadyLib.scene.sequences import phases_of, shown_volume, whole_of
 from DoseReadyLib.scene.wording import in_slicers_terms
+from DoseReadyLib.scratch import lasting_scratch_folder
+
+_UNFIT_NAMES = r"|con|prn|aux|nul|(com|lpt)[\d¹²³]"
+"""None at all, and Windows' devices."""
 
 
 def export(node: Any, path: Path, overwrite: bool = False) -> tuple[str, ...]:
@@ -59,24 +62,25 @@ def exportable_as(node: Any) -> str:
 
 def free_path(node: Any, folder: Path) -> Path:
     """A name in the folder that nothing has yet."""
-    stem = re.sub(r"[^\w\-]+", "_", node.GetName())[:80]
+    stem = re.sub(r"[^\w\-]+", "_", node.GetName())[:60]
+    stem += "_" if re.fullmatch(_UNFIT_NAMES, stem, re.IGNORECASE) else ""
     suffix = {PLAN: ".dcm", REPORT: ".html"}.get(_content_of(node), "")
     paths = (folder / f"{stem}{f'_{number}' if number > 1 else ''}{suffix}" for number in itertools.count(1))
     return next(path for path in paths if not path.exists())
 
 
 def open_report(reportNode: Any) -> Path:
-    path = free_path(reportNode, Path(_folder_for_browser().name))
+    path = free_path(reportNode, _folder_for_browser())
     export(reportNode, path)
     qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(str(path)))
     return path
 
 
 @functools.cache
-def _folder_for_browser() -> "tempfile.TemporaryDirectory[str]":
+def _folder_for_browser() -> Path:
     """Private, and removed when Slicer ends. Ubuntu's browsers are snaps, which can read only the home folder."""
     parent = Path.home() if (Path.home() / "snap").is_dir() else None
-    return tempfile.TemporaryDirectory(prefix="doseready-report-", dir=parent, ignore_cleanup_errors=True)
+    return lasting_scratch_folder("doseready-report-", parent)
 
 
 def _content_of(node: Any) -> str:

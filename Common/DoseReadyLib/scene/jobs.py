@@ -2,18 +2,18 @@
 
 import functools
 import logging
-import tempfile
 from collections import deque
 from collections.abc import Callable, Generator
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 import slicer
 
-from DoseReadyLib.errors import InputError
+from DoseReadyLib.errors import InputError, explain_shortage
 from DoseReadyLib.scene import interpreter
 from DoseReadyLib.scene.wording import in_slicers_terms
+from DoseReadyLib.scratch import scratch_folder
 from DoseReadyLib.worker.exchange import read_value, write_value
 from DoseReadyLib.worker.process import WorkerProcess
 from DoseReadyLib.worker.task import Task
@@ -60,7 +60,8 @@ class Job:
         self._worker: WorkerProcess | None = None
         self._is_advancing = False
         self._last_output: deque[str] = deque(maxlen=1)
-        self._folder = tempfile.TemporaryDirectory(prefix="doseready-job-", ignore_cleanup_errors=True)
+        self._until_finished = ExitStack()
+        self._folder = self._until_finished.enter_context(scratch_folder("doseready-job-"))
         self._observer = slicer.mrmlScene.AddObserver(slicer.mrmlScene.StartCloseEvent, lambda *_: self.cancel())
         Job.running = self
         self._advance(steps.send, None)
@@ -122,7 +123,7 @@ class Job:
     def _resume(self, message: tuple[str, Any]) -> Call:
         kind, content = message
         if kind == "done":
-            return self._steps.send(read_value(Path(self._folder.name, "result")))
+            return self._steps.send(read_value(self._folder / "result"))
         if kind == "refused":
             return self._steps.throw(InputError(content))
         if kind == "ended":
@@ -136,12 +137,14 @@ class Job:
         try:
             call = resume(argument)
             worker = interpreter.worker_for(call.task)
-            write_value(call.arguments, Path(self._folder.name, "arguments"))
-            worker.submit(call.task, Path(self._folder.name))
+            write_value(call.arguments, self._folder / "arguments")
+            worker.submit(call.task, self._folder)
             self._worker = worker
         except StopIteration as end:
             self._value = end.value
             self._finish(None)
+        except (OSError, MemoryError) as error:
+            self._finish(InputError(explain_shortage(error)))
         except BaseException as error:
             self._finish(error)
         finally:
@@ -154,7 +157,7 @@ class Job:
         Job.running = None
         slicer.mrmlScene.RemoveObserver(self._observer)
         self._steps.close()
-        self._folder.cleanup()
+        self._until_finished.close()
         if isinstance(error, JobFailed):
             logging.error("\n".join(self.log))
 

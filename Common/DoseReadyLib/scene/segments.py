@@ -11,6 +11,7 @@ from vtk.util import numpy_support
 
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import image_like, mask_of
+from DoseReadyLib.mask_names import mask_name
 from DoseReadyLib.scene import contours
 from DoseReadyLib.scene.motion import ijk_to_ras, image_from_vtk, vtk_voxels
 from DoseReadyLib.scene.sources import described, voxels_of
@@ -113,10 +114,8 @@ def _labels_as_structures(labelMapNode: Any, role: str) -> list[Structure]:
     image = voxels_of(labelMapNode, role)
     labels = np.unique(numpy_support.vtk_to_numpy(labelMapNode.GetImageData().GetPointData().GetScalars()))
     labels = labels[labels != 0].tolist()
-    return [
-        Structure(f"{label:g}" if len(labels) > 1 else labelMapNode.GetName(), mask=_cropped(image == label))
-        for label in labels
-    ]
+    name = mask_name(labelMapNode.GetName())
+    return [Structure(f"{label:g}" if len(labels) > 1 else name, mask=_cropped(image == label)) for label in labels]
 
 
 def _cropped(mask: sitk.Image) -> sitk.Image | None:

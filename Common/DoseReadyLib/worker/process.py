@@ -1,7 +1,6 @@
 """Slicer's end: starts the worker, hands it a task, and hears what it says."""
 
 import contextlib
-import importlib.util
 import json
 import os
 import queue
@@ -12,10 +11,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from DoseReadyLib.caches import library_folders
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.worker.task import MESSAGE_MARK, Task
-
-LIBRARIES = ("DoseReadyLib", "DoseEvaluationLib", "SyntheticCTLib", "ScatterCorrectionLib")
 
 Message = tuple[str, Any]
 """A kind and its content: log, progress, then done, refused or failed; or ended, when the process is gone."""
@@ -93,8 +91,7 @@ class WorkerProcess:
 
 
 def _with_our_libraries(environment: Mapping[str, str]) -> dict[str, str]:
-    specs = filter(None, map(importlib.util.find_spec, LIBRARIES))
-    folders = [str(Path(str(spec.origin)).parents[1]) for spec in specs]
+    folders = [str(library.parent) for library in library_folders()]
     search_path = filter(None, dict.fromkeys([*folders, environment.get("PYTHONPATH")]))
     # The safe path keeps files in Slicer's working folder, which may be a user's download, from being imported.
     return {

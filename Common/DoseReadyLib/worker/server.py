@@ -10,12 +10,14 @@ import sys
 import tempfile
 import threading
 import traceback
+import warnings
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TextIO
 
 from DoseReadyLib import progress
-from DoseReadyLib.errors import InputError
+from DoseReadyLib.caches import prepare_caches
+from DoseReadyLib.errors import InputError, explain_shortage
 from DoseReadyLib.worker.task import MESSAGE_MARK
 
 
@@ -23,11 +25,16 @@ def serve() -> None:
     requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(_private_input(), requests), daemon=True).start()
     _send("started", os.getpid())
+    prepare_caches()
+    warnings.filterwarnings("ignore", module="pydicom")  # They quote the values, which can be the patient's.
     while True:
         try:
             _run(**requests.get())
         except InputError as error:
             _send("refused", str(error))
+        except (OSError, MemoryError) as error:
+            traceback.print_exc()
+            _send("refused", explain_shortage(error))
         except Exception as error:
             traceback.print_exc()
             _send("failed", f"{type(error).__name__}: {error}")

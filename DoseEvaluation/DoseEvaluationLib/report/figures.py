@@ -15,6 +15,7 @@ from DoseReadyLib import progress
 
 DOTS_PER_INCH = 150
 STYLE = {"font.size": 9.5, "axes.titlesize": 10, "axes.edgecolor": "#8a939e", "axes.axisbelow": True}
+STYLE |= {"text.parse_math": False}  # A name between dollar signs would be typeset as a formula, or refused.
 
 
 def draw_figures(evaluation: Evaluation, folder: Path) -> dict[str, Any]:

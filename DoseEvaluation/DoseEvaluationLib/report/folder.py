@@ -5,8 +5,6 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import SimpleITK as sitk
-
 from DoseEvaluationLib.cross_check import CrossCheck
 from DoseEvaluationLib.dvh_table import write_dvh_table
 from DoseEvaluationLib.evaluation_results import Evaluation
@@ -16,12 +14,18 @@ from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import write_image
 from DoseReadyLib.images import mask_of
+from DoseReadyLib.itk_files import write_transform
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.spreadsheets import write_rows
 
 REPORT = "report.html"
 RESULTS = "results.json"
 FIGURES = "figures"
+OCCASIONAL = (
+    *("plan.dcm", "transform.h5", "filled.nrrd", "planning_system_gamma.nrrd"),
+    *("beams.csv", "range.csv", "spots.csv", "noise_floor.csv", "planning_system.csv", "robustness.csv"),
+)
+"""What only some evaluations have. An earlier one's would be taken for this one's."""
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = False) -> Path:
@@ -32,7 +36,7 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
 
     results = evaluation.summary()
     results["created"] = datetime.now().astimezone().isoformat(" ", "minutes")
-    with new_output(folder, overwrite) as draft:
+    with new_output(folder, overwrite, OCCASIONAL if (folder / RESULTS).is_file() else ()) as draft:
         (draft / FIGURES).mkdir(parents=True)
         with progress.stage("Drawing the report", 0.0, 0.8):
             results["figures"] = draw_figures(evaluation, draft / FIGURES)
@@ -49,7 +53,7 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
             if evaluation.reproduction:
                 images["planning_system_gamma"] = evaluation.reproduction.gammas[0].map
             if transform := evaluation.like_for_like.transform:
-                sitk.WriteTransform(transform, str(draft / "transform.h5"))
+                write_transform(transform, draft / "transform.h5")
             for name, image in progress.each(images.items()):
                 write_image(image, draft / f"{name}.nrrd")
             if evaluation.plan and evaluation.plan_is_ours:

@@ -16,6 +16,7 @@ from DoseEvaluationLib.range_comparison import BeamRange
 from DoseEvaluationLib.report.figures import DOTS_PER_INCH, STYLE
 from DoseEvaluationLib.report.range_plots import beams_eye_view, range_figure
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.itk_files import write_whole_image
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.spreadsheets import write_rows
 
@@ -23,14 +24,15 @@ from DoseReadyLib.spreadsheets import write_rows
 def write_range_folder(analysis: RangeAnalysis, folder: Path, overwrite: bool = False) -> None:
     """range.json, spots.csv, and for the nth measured beam a folder beam_n with range.png and its maps."""
     beams = analysis.ranges.beams
-    with new_output(folder, overwrite) as draft, matplotlib.style.context(["default", STYLE]):
+    earlier = (picture.parent.name for picture in folder.glob("beam_*/range.png"))
+    with new_output(folder, overwrite, earlier) as draft, matplotlib.style.context(["default", STYLE]):
         for number, beam in enumerate(beams, 1):
             (own := draft / f"beam_{number}").mkdir(parents=True)
             figure = range_figure(beam, Tolerances()) if analysis.has_test else _depth_figure(beam)
             figure.suptitle(f"{beam.name}, gantry {beam.gantry_deg:g}°")
             figure.savefig(own / "range.png", dpi=DOTS_PER_INCH)
             for name, values_mm in maps_of(beam, analysis.has_test).items():
-                sitk.WriteImage(map_image(beam, values_mm), own / f"{name}.mha")
+                write_whole_image(map_image(beam, values_mm), own / f"{name}.mha")
         write_rows((row for beam in beams for row in spot_rows(beam, analysis.has_test)), draft / "spots.csv")
         figures = analysis.summary() | {"notes": analysis.notes}
         (draft / "range.json").write_text(json.dumps(figures, indent=2, allow_nan=False), encoding="utf-8")

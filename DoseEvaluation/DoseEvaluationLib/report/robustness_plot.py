@@ -77,7 +77,5 @@ def _named_figure(bands: DvhBands) -> Figure:
     colours = {name: to_hex(colormaps["tab10"](number)) for number, name in enumerate(names)}
     figure = bands_figure(bands, colours)
     lines = [Line2D([], [], color=colour) for colour in colours.values()]
-    legend = figure.legend(lines, [name[:LONGEST_NAME] for name in names], loc="outside right upper", frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)
+    figure.legend(lines, [name[:LONGEST_NAME] for name in names], loc="outside right upper", frameon=False)
     return figure

@@ -1,6 +1,5 @@
 """Plans in the scene: ours, which a text node holds as DICOM, and SlicerRT's, which lead to their source file."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.logic import absolute
 from DoseReadyLib.scene.results import CONTENT_ATTRIBUTE, PLAN, Outputs
 from DoseReadyLib.scene.sources import described
+from DoseReadyLib.scratch import scratch_folder
 
 PLANNING_CT_ROLE = "DoseReady.planningCt"
 SLICER_RT_PLAN = "vtkMRMLRTPlanNode"
@@ -69,7 +69,7 @@ def aims_of(plan: Any, dose: sitk.Image, frame: Frame) -> PlanAims:
     """The prescription and isocentre of a photon or ion plan, if one is given."""
     if not plan:
         return PlanAims()
-    with tempfile.TemporaryDirectory(prefix="doseready-") as folder:
+    with scratch_folder() as folder:
         return plan_aims(dose, [], plan_file(plan_for_task(plan, frame), Path(folder)))
 
 

@@ -65,8 +65,8 @@ def details_of(ctNode: Any) -> dict[str, Any]:
 
 
 def keep_scan(outputs: Outputs, found: Mapping[str, Any], folder: Path, overwrite: bool) -> Result:
-    """Moves a job's scan to where the user wants it. Projections are too large to be saved with every scene."""
+    """Copies a job's scan to where the user wants it. Projections are too large to be saved with every scene."""
     with new_output(folder, overwrite) as draft:
-        shutil.move(found["scan"], draft)
+        shutil.copytree(found["scan"], draft)  # On Windows, a moved file would stay private.
     add_figures(outputs, folder.name, found["summary"])
     return outputs.result({"scan": str(folder)} | found["summary"])

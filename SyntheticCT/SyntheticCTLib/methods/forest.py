@@ -6,7 +6,6 @@ patient's context comes from the trees that never saw them, so it has the faults
 """
 
 import math
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 
 from DoseReadyLib import images, progress
 from DoseReadyLib.arrays import FloatArray, IntArray
+from DoseReadyLib.scratch import scratch_folder
 from SyntheticCTLib import features
 from SyntheticCTLib.description import DescribedMr, TrainingPatient, is_sound_spacing, working_grid
 from SyntheticCTLib.methods.protocol import Fitted, Prediction
@@ -75,7 +75,7 @@ def fit(pairs: Sequence[TrainingPair], settings: TrainingSettings) -> Fitted:
     spacing = np.median([pair.mr.spacing_zyx_mm for pair in pairs], axis=0)
     candidates = features.mr_features(len(pairs[0].mr.contrasts), spacing)
     count = math.ceil(settings.forest.samples / len(pairs))
-    with tempfile.TemporaryDirectory(prefix="doseready-") as scratch:
+    with scratch_folder() as scratch:
         patients = []
         with progress.stage("Describing the training MRs", 0.0, 0.25):
             for index in progress.each(range(len(pairs))):

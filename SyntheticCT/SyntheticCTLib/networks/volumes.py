@@ -1,7 +1,6 @@
 """Patients as networks see them: [channel, z, y, x] arrays at one voxel size."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from scipy import ndimage
 
 from DoseReadyLib import images, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
+from DoseReadyLib.scratch import scratch_folder
 from SyntheticCTLib.checksums import checksum_of
 from SyntheticCTLib.description import working_grid
 from SyntheticCTLib.pairs import TrainingPair
@@ -64,7 +64,7 @@ def training_volumes(pairs: Sequence[TrainingPair], finest_mm: float = FINEST_VO
     """They wait on disk, so that a cohort's size does not set the memory needed."""
     spacing = np.maximum(np.median([pair.mr.spacing_zyx_mm for pair in pairs], axis=0), finest_mm)
     random, digest, patients, checksums = np.random.default_rng(0), hashlib.sha256(), [], []
-    with tempfile.TemporaryDirectory(prefix="doseready-", ignore_cleanup_errors=True) as scratch:
+    with scratch_folder() as scratch:
         with progress.stage("Preparing the training images", 0.0, 0.01):
             for number in progress.each(range(len(pairs))):
                 pair = pairs[number]

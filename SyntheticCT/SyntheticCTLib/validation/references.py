@@ -13,6 +13,7 @@ from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image, write_image
 from DoseReadyLib.frames import frames_differ
+from DoseReadyLib.itk_files import write_transform
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.provenance import SIMULATED, provenance_of
 from SyntheticCTLib.alignment import GOOD_TISSUE_MATCH
@@ -86,7 +87,7 @@ def make_reference(reference: Reference, settings: AlignmentSettings) -> None:
         pair.save(draft / reference.pair_path.name)
         write_image(alignment.ct, draft / "aligned.mha")
         if reference.structures or reference.plan:
-            sitk.WriteTransform(alignment.transform, str(draft / "transform.h5"))
+            write_transform(alignment.transform, draft / "transform.h5")
         if not frames_differ(provenance_of(grid), provenance_of(ct)) and images.coverage(ct, grid)[pair.mask].any():
             unaligned = images.resample(without_couch(ct, ct_body(ct)), grid, images.AIR_HU)
             np.save(draft / "unaligned.npy", images.hu_of(unaligned)[pair.mask])

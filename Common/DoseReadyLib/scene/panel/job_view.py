@@ -23,7 +23,7 @@ class JobView:
         self.applyButton.toolTip = "Start the job. Slicer stays usable while it runs."
         self.applyButton.connect("clicked()", self._apply)
         self.cancelButton = qt.QPushButton("Cancel")
-        self.cancelButton.toolTip = "Stop the job now. It leaves no node and no file."
+        self.cancelButton.toolTip = "Stop the job now. It leaves no node, and only files that a job can resume from."
         self.cancelButton.connect("clicked()", self.cancel)
         self.progressBar = qt.QProgressBar()
         self.progressBar.toolTip = "How much of the job is done."
