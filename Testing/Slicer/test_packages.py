@@ -17,10 +17,10 @@ import slicer
 from packaging.requirements import Requirement
 
 from DoseEvaluationLib import tasks as evaluation_tasks
+from DoseReadyLib.caches import LIBRARIES
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scene import interpreter, packages, sample_data
 from DoseReadyLib.worker import task
-from DoseReadyLib.worker.process import LIBRARIES
 from DoseReadyLib.worker.task import BUNDLED, INSTALLED_ON_DEMAND, Task
 from ScatterCorrectionLib import tasks as scatter_tasks
 from SyntheticCTLib import tasks as synthesis_tasks

@@ -16,7 +16,7 @@ import SimpleITK as sitk
 import slicer
 from PySide6 import QtGui, QtWidgets
 
-from DoseReadyLib.worker.process import LIBRARIES
+from DoseReadyLib.caches import LIBRARIES
 from Testing.Slicer import scenes
 from Testing.Slicer.limb import ball, limb
 from Testing.Slicer.scenes import LABEL_MAP
