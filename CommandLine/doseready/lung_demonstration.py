@@ -5,14 +5,11 @@ from pathlib import Path
 from doseready.demo_settings import DemoSettings
 from doseready.demonstration import REPORT_FOLDER
 from DoseReadyLib import progress
-from DoseReadyLib.files import write_image
-from DoseReadyLib.phase_output import write_phases
 from ScatterCorrectionLib.comparison.report import write_comparison
 from ScatterCorrectionLib.comparison.results import Comparison
 from ScatterCorrectionLib.comparison.settings import ComparisonSettings
 from ScatterCorrectionLib.comparison.study import compare_corrections
-from ScatterCorrectionLib.lung_case import generate_lung_case
-from ScatterCorrectionLib.scanners.rtk import write_scan
+from ScatterCorrectionLib.lung_case import generate_lung_case, write_lung_case
 from ScatterCorrectionLib.settings import LungCaseSettings
 
 COARSEST_MM = 6.0
@@ -24,10 +21,7 @@ def demonstrate_lung(folder: Path, settings: DemoSettings) -> Comparison:
     sizes = LungCaseSettings(seed=settings.seed, voxel_mm=min(2.5 * settings.voxel_mm, COARSEST_MM))
     with progress.stage("", 0.0, 0.3):
         case = generate_lung_case(sizes)
-        write_scan(case.scan, folder / "scan")
-        write_phases(case.prior, folder / "prior.seq.nrrd")
-        write_phases(case.truth, folder / "truth.seq.nrrd")
-        write_image(case.structures.named("ITV").mask, folder / "ITV.mha")
+        write_lung_case(case, folder)
     coarse = dict.fromkeys(("spacing_mm", "virtual_spacing_mm", "registration_spacing_mm"), sizes.voxel_mm)
     coarse |= {"dose_spacing_mm": min(sizes.voxel_mm, 5.0), "motion_iterations": 6}
     chosen = ComparisonSettings.from_values({"phases": sizes.phases} | coarse | QUICK_PLAN)

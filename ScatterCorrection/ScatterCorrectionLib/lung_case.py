@@ -1,16 +1,20 @@
 """A small simulated lung patient: a planning 4DCT with its ITV, and the scan of a day that differs from it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from DoseReadyLib import progress
+from DoseReadyLib.files import write_image
 from DoseReadyLib.images import image_like, mask_of, values_of
 from DoseReadyLib.phantoms.breathing import breathe
+from DoseReadyLib.phase_output import write_phases
 from DoseReadyLib.provenance import provenance_of, with_provenance
 from DoseReadyLib.structures import Structure, StructureSet
 from ScatterCorrectionLib.scan import Scan
+from ScatterCorrectionLib.scanners.rtk import write_scan
 from ScatterCorrectionLib.settings import LungCaseSettings
 from ScatterCorrectionLib.simulation.breaths import TrueBreathing
 from ScatterCorrectionLib.simulation.settings import SimulationSettings
@@ -51,6 +55,13 @@ def generate_lung_case(settings: LungCaseSettings) -> LungCase:
         simulated = simulate(day, scanner)
     truth = _in_the_beam(day, simulated.breathing) if simulated.breathing else day
     return LungCase(prior, StructureSet((itv,), states[planned_mm[0]].structures.provenance), truth, simulated.scan)
+
+
+def write_lung_case(case: LungCase, folder: Path) -> None:
+    write_scan(case.scan, folder / "scan")
+    write_phases(case.prior, folder / "prior.seq.nrrd")
+    write_phases(case.truth, folder / "truth.seq.nrrd")
+    write_image(case.structures.named("ITV").mask, folder / "ITV.mha")
 
 
 def _in_the_beam(day: list[sitk.Image], breathing: TrueBreathing) -> list[sitk.Image]:

@@ -9,6 +9,7 @@ from typing import Any
 COMMANDS = {
     "demo": "run the whole job on a generated patient, ending in a report",
     "generate": "write a cohort of simulated patients: pelvis, head or thorax, in MR and CT",
+    "generate-lung-case": "write a simulated lung patient: a planning 4DCT, and a later day's cone-beam scan",
     "convert": "convert an image or dose to .mha, .nrrd, .nii.gz or a DICOM folder",
     "train": "fit a synthesis model to a cohort of MR and CT pairs",
     "synthesize": "make a CT from an MR",
