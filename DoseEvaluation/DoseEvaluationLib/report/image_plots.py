@@ -50,7 +50,7 @@ def _draw_joint_histogram(axes: Axes, comparison: ImageComparison) -> None:
     cells = axes.pcolormesh(edges_hu, edges_hu, np.ma.masked_equal(voxels, 0), norm=norm, cmap="viridis")
     axes.axline((0, 0), slope=1, color=TEST_COLOUR, lw=0.8)
     axes.set(title="Joint histogram", xlabel="Reference (HU)", ylabel="Test (HU)")
-    axes.figure.colorbar(cells, ax=axes, label="Voxels", pad=0.02)
+    axes.figure.colorbar(cells, ax=axes, label="Voxels", pad=0.02, format="{x:,.0f}").minorticks_off()
 
 
 def _draw_thresholds(axes: Axes, comparison: ImageComparison) -> None:
