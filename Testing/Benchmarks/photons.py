@@ -31,24 +31,29 @@ def measure(work):
     )
 
 
-def _ours(gantry_deg):
-    from DoseEvaluationLib.dose_settings import DoseSettings
-    from DoseEvaluationLib.engines.medium import medium_of
+def arc_plan(gantry_deg):
     from DoseEvaluationLib.photon_plan import ControlPoints, LeafLayer, PhotonBeam, PhotonPlan
-    from DoseEvaluationLib.recalculation import calculate, dose_grid
-    from Testing.DoseEvaluation.protons.phantoms import grid, painted
 
-    count, half_mm = len(gantry_deg), np.full(3, VOXELS * SPACING_MM / 2)
-    box, still = grid(-half_mm, half_mm, SPACING_MM), np.zeros(count)
+    count, still = len(gantry_deg), np.zeros(len(gantry_deg))
     waves = np.sin(gantry_deg[:, None, None] / [[20], [17]] + np.arange(60) / 3)
     boundaries_mm = np.r_[-200:-100:10, -100:100:5, 100:201:10].astype(float)
     layer = LeafLayer("x", boundaries_mm, FIELD_MM * (0.2 * waves + [[-0.3], [0.3]]))
     points = ControlPoints(np.linspace(0, 1, count), gantry_deg, still, still, np.zeros((count, 3)))
     jaws_mm = np.tile([-FIELD_MM / 2, FIELD_MM / 2], (count, 1))
-    plan = PhotonPlan((PhotonBeam("Arc", 10.0, 300.0, points, jaws_mm, jaws_mm, (layer,)),))
+    return PhotonPlan((PhotonBeam("Arc", 10.0, 300.0, points, jaws_mm, jaws_mm, (layer,)),))
+
+
+def _ours(gantry_deg):
+    from DoseEvaluationLib.dose_settings import DoseSettings
+    from DoseEvaluationLib.engines.medium import medium_of
+    from DoseEvaluationLib.recalculation import calculate, dose_grid
+    from Testing.DoseEvaluation.protons.phantoms import grid, painted
+
+    half_mm = np.full(3, VOXELS * SPACING_MM / 2)
+    box = grid(-half_mm, half_mm, SPACING_MM)
     ct, body = painted(box, lambda x, y, z: 0), painted(box, lambda x, y, z: 1)
     settings = DoseSettings(dose_spacing_mm=SPACING_MM, dose_device="cpu")
-    return calculate(plan, medium_of(ct, body, settings), settings, dose_grid(ct, settings)).dose
+    return calculate(arc_plan(gantry_deg), medium_of(ct, body, settings), settings, dose_grid(ct, settings)).dose
 
 
 def _theirs(gantry_deg):

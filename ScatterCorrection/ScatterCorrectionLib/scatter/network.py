@@ -19,8 +19,8 @@ from ScatterCorrectionLib.scatter.settings import ModelSettings
 from ScatterCorrectionLib.scatter.tissue_level import shading_notes, tissue_notes
 from ScatterCorrectionLib.scatter.unet import ScatterNet
 
-PIXELS_PER_BATCH = 2**17
-"""Few enough for the features to stay in the processor's cache."""
+PIXELS_PER_BATCH = {"cpu": 2**17, "cuda": 2**22}
+"""Few enough for the features to stay in a CPU's cache, and enough to fill a GPU."""
 
 
 @one_blas_thread()
@@ -38,7 +38,7 @@ def correct_with_model(scan: Scan, model: ScatterModel, settings: ModelSettings 
 
 def outputs_of(network: ScatterNet, inputs: FloatArray) -> FloatArray:
     device = next(network.parameters()).device
-    batches = torch.from_numpy(inputs).split(max(PIXELS_PER_BATCH // inputs[0, 0].size, 1))
+    batches = torch.from_numpy(inputs).split(max(PIXELS_PER_BATCH[device.type] // inputs[0, 0].size, 1))
     with torch.no_grad(), runtime.fast_precision(device):
         return np.concatenate([network(batch.to(device, torch.float32)).cpu().numpy() for batch in batches])
 
