@@ -1,10 +1,12 @@
-"""Writing through ITK, which on a full disk leaves NRRD and NIfTI files short without a word."""
+"""Files through ITK, which is particular about their names, and on a full disk leaves them short without a word."""
 
 import locale
 import sys
 from pathlib import Path
 
 import SimpleITK as sitk
+
+from DoseReadyLib.errors import InputError
 
 _NIFTI_HEADER_BYTES = 352
 _HDF5_OVERHEAD_BYTES = 2**16
@@ -15,10 +17,18 @@ if sys.platform == "win32":
     locale.setlocale(locale.LC_CTYPE, ".UTF-8")
 
 
+def name_for_itk(path: Path) -> str:
+    """SimpleITK aborts the process on a name that is not UTF-8, as one from an old archive can be on Linux."""
+    try:
+        return str(path).encode().decode()
+    except UnicodeError:
+        raise InputError(f'The path "{path}" has characters in an old encoding. Rename it.') from None
+
+
 def write_whole_image(image: sitk.Image, path: Path, compress: bool = False) -> None:
     """As .mha, .nrrd, .nii or .nii.gz, in lower case. Raises OSError unless all of it arrived."""
     try:
-        sitk.WriteImage(image, str(path), compress, 1)
+        sitk.WriteImage(image, name_for_itk(path), compress, 1)
     except RuntimeError as error:
         raise OSError(_FULL) from error
     if path.suffix != ".mha" and not _is_whole(path, sitk.GetArrayViewFromImage(image).nbytes, compress):
@@ -33,7 +43,7 @@ def write_transform(transform: sitk.Transform, path: Path) -> None:
     path.write_bytes(bytes(8 * numbers + _HDF5_OVERHEAD_BYTES))
     path.unlink()
     try:
-        sitk.WriteTransform(transform, str(path))
+        sitk.WriteTransform(transform, name_for_itk(path))
     except RuntimeError as error:
         raise OSError(_FULL) from error
 
