@@ -50,7 +50,7 @@ def read_image(
     `kind` ("CT" or "MR") picks that modality in a mixed folder and refuses any other; without it a dose is read
     too. `series` picks by UID, number or description; `belonging_to` picks the series that an RT object was made on.
     """
-    path = Path(path)
+    path = search.meant_by(path)
     if _is_image_file(path):
         image = _upright(read_image_file(path))
     else:
@@ -70,7 +70,7 @@ def read_stopping_power(path: Path | str) -> sitk.Image:
 
 def read_dose(path: Path | str, belonging_to: Provenance | None = None) -> sitk.Image:
     """Float32 Gy, from an image file, an RT Dose, or the RT Dose files of one plan in a folder."""
-    path = Path(path)
+    path = search.meant_by(path)
     if not _is_image_file(path):
         headers = search.scan(path)
         return read_rt_dose(path, Study(headers, belonging_to).narrowed([RTDoseStorage]) if belonging_to else headers)
@@ -97,7 +97,7 @@ def read_structures(path: Path | str, belonging_to: Provenance | None = None) ->
 
 def read_dose_and_structures(dose_path: Path | str, structures_path: Path | str) -> tuple[sitk.Image, StructureSet]:
     """Either may be a study folder with several, and the other then says which is meant."""
-    if Path(dose_path).is_dir() and Path(structures_path).is_file():
+    if search.meant_by(dose_path).is_dir() and search.meant_by(structures_path).is_file():
         structures = read_structures(structures_path)
         dose = read_dose(dose_path, structures.provenance)
         return dose, _checked_against_plan(structures, Study([], provenance_of(dose)))
@@ -259,7 +259,7 @@ def _write_dicom_folder(image: sitk.Image, folder: Path, overwrite: bool) -> Non
     """Replaces the series or dose that we wrote there before, and nothing else."""
     is_dose = provenance_of(image).modality == "RTDOSE"
     ours = {file.name for file in folder.iterdir() if is_our_file(file)} if folder.is_dir() else set()
-    with new_output(folder, overwrite) as draft:
+    with new_output(folder, overwrite, replacing=() if is_dose else ours - {DOSE_FILE_NAME}) as draft:
         draft.mkdir()
         if is_dose:
             write_rt_dose(image, draft / DOSE_FILE_NAME)
@@ -271,6 +271,3 @@ def _write_dicom_folder(image: sitk.Image, folder: Path, overwrite: bool) -> Non
                 f"Output {folder} holds {foreign[0]}, which DoseReady did not write and will not replace. "
                 "Choose another folder."
             )
-    if not is_dose:
-        for name in ours - written - {DOSE_FILE_NAME}:
-            (folder / name).unlink()

@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from DoseReadyLib import progress
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import parsing
+from DoseReadyLib.dicom.listings import require_whole_series
 from DoseReadyLib.dicom.search import Header
 from DoseReadyLib.dicom.series import read_series
 from DoseReadyLib.dicom.series_search import volumes_in
@@ -25,6 +26,7 @@ _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 _PERCENT = re.compile(r"(\d+(?:\.\d+)?) ?%")
 _PROJECTION = re.compile(r"(?<![a-z])(mip|min-?ip|aip|ave?|avg|average|mean|untag(ged)?)(?![a-z])", re.IGNORECASE)
 """Scanners export these beside the phases, often with the phases' percentages in their descriptions."""
+_EXPORTED_FOLDER = re.compile(r"(s|se|ser|series)[ _-]?\d+|\d{4,}", re.IGNORECASE)
 _LARGEST_PHASE_NUMBER = 100
 
 
@@ -40,7 +42,7 @@ def find_phases(path: Path | str) -> list[Phase]:
 
     `ct.mha`, where no such file exists, stands for `ct_phase00.mha` and its fellows.
     """
-    path = Path(path)
+    path = search.meant_by(path)
     if not path.exists() and (files := phase_files_of(path)):
         return _numbered_files(files, path)
     search.require_readable(path)
@@ -48,11 +50,16 @@ def find_phases(path: Path | str) -> list[Phase]:
         return [Phase(str(index), partial(_ct_frame, path, index)) for index in range(count)]
     if path.is_dir():
         entries = [entry for entry in path.iterdir() if not entry.name.startswith(".")]
-        volumes = volumes_in(path, search.scan(path), "CT")
+        headers = search.scan(path)
+        volumes = volumes_in(path, headers, "CT")
         if len(volumes) > 1:
+            for volume in volumes:
+                require_whole_series(volume, headers, f'The CT series of "{volume[0].path}"')
             return _numbered_series(volumes, path)
         if not volumes and (files := [entry for entry in entries if image_suffix(entry)] or _one_in_each(entries)):
             return _numbered_files([file for file in files if "phase" in file.name.lower()] or files, path)
+        if not volumes and all(header.is_whole for header in headers):
+            raise search.nothing_found(path, "CT series", headers)
     return [Phase("0", partial(read_image, path, "CT"))]
 
 
@@ -103,7 +110,7 @@ def _numbered_series(volumes: list[list[Header]], folder: Path) -> list[Phase]:
         ([text(volume, "NominalPercentageOfRespiratoryPhase") for volume in volumes], volumes),
         ([text(volume, "TemporalPositionIdentifier") for volume in volumes], volumes),
         ([text(volume, "SeriesDescription") for volume in volumes], volumes),
-        ([str(volume[0].path.parent.relative_to(folder)) for volume in volumes], volumes),
+        ([_given_name(volume[0].path.parent.relative_to(folder)) for volume in volumes], volumes),
     ]
     for labels, chosen in candidates:
         if numbers := _varying_number(labels):
@@ -112,6 +119,11 @@ def _numbered_series(volumes: list[list[Header]], folder: Path) -> list[Phase]:
         f'"{folder}" holds several CT series, but they do not say which breathing phase each is, or two are the same '
         "phase. Put each phase in a folder named by its number, or name one file of the series for a 3D image."
     )
+
+
+def _given_name(folder: Path) -> str:
+    """Empty for a folder that an export numbered: it does so for any series, phase or not."""
+    return "" if _EXPORTED_FOLDER.fullmatch(folder.name) else str(folder)
 
 
 def _varying_number(labels: Sequence[str]) -> list[float]:

@@ -18,7 +18,7 @@ from DoseEvaluationLib.input_records import (
 from DoseEvaluationLib.plan_summary import radiation_of
 from DoseEvaluationLib.plans import Plan
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.frames import frames_differ, is_known_frame, require_same_frame
+from DoseReadyLib.frames import frames_differ, is_known_frame, require_same_frame, require_same_patient
 from DoseReadyLib.provenance import Provenance, named, provenance_of
 from DoseReadyLib.registration.stored import Registration
 from DoseReadyLib.structures import StructureSet
@@ -107,8 +107,9 @@ class Inputs:
         is_ours = not (self.plan or self.doses)
         # The setting's default is for plans that we make, and says nothing about another's.
         set_gy = settings.plan.prescription_gy
-        is_set = is_ours or set_gy != EvaluationSettings().plan.prescription_gy
-        prescription_gy = (self.plan.prescription_gy if self.plan else None) or (set_gy if is_set else stated_gy)
+        is_set = set_gy != EvaluationSettings().plan.prescription_gy
+        planned_gy = self.plan.prescription_gy if self.plan else None
+        prescription_gy = set_gy if is_ours else stated_gy or planned_gy or (set_gy if is_set else None)
         names = [structure.name for structure in self.structures.structures] if self.structures else None
         require_checkable(settings.dvh, names, prescription_gy)
         settings.gamma.normalised(prescription_gy)
@@ -153,6 +154,7 @@ class Inputs:
 
     def _require_frames(self, moving: set[str]) -> None:
         known = self.provenances
+        require_same_patient(known[REFERENCE], _in_sentence(REFERENCE), known[TEST], _in_sentence(TEST))
         for first, second in itertools.combinations(known, 2):
             if (first in moving) != (second in moving):
                 continue

@@ -142,7 +142,7 @@ def _range_shifter(beam: Dataset, points: list[Dataset], subject: str) -> RangeS
     distances_mm = [mm or points[0].get("SnoutPosition") for mm in stated_mm]
     if not (
         all(mm and 0 < mm < NEAREST_SOURCE_MM for mm in distances_mm)
-        and all(mm is None or mm > 0 for mm in thicknesses_mm)
+        and all(mm is None or 0 < mm < NEAREST_SOURCE_MM for mm in thicknesses_mm)
     ):
         raise InputError(f"{subject} gives no usable position or thickness for its range shifter. Check the export.")
     return RangeShifter(

@@ -1,28 +1,16 @@
 """One beam as an item of an RT Ion Plan."""
 
 import math
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset
 
+from DoseEvaluationLib.beam_items import decimal, item
 from DoseEvaluationLib.ion_plan import IonBeam
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 MOST_SPOTS_PER_POINT = 8000
 """An attribute's length has 16 bits."""
-
-
-def item(**values: Any) -> Dataset:
-    dataset = Dataset()
-    for keyword, value in values.items():
-        setattr(dataset, keyword, value)
-    return dataset
-
-
-def decimal(value: float) -> str:
-    """Within the 16 characters of a DICOM decimal string."""
-    return f"{value + 0.0:.10g}"
 
 
 def beam_item(beam: IonBeam, number: int, meterset_unit: str) -> Dataset:

@@ -17,8 +17,10 @@ from DoseEvaluationLib.plan_writing import plan_dataset
 from DoseReadyLib.dicom.datasets import numbers, parsing, quietly
 from DoseReadyLib.dicom.dose_summation import PLAN_CLASSES
 from DoseReadyLib.dicom.identity import MANUFACTURER, provenance_from
+from DoseReadyLib.dicom.matching import frame_of_plan
 from DoseReadyLib.dicom.search import read_object
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.limits import MOST_BEAMS, MOST_CONTROL_POINTS, MOST_SPOTS, require_at_most
 from DoseReadyLib.outputs import new_output
 
 Plan = IonPlan | PhotonPlan
@@ -31,6 +33,7 @@ def read_plan(path: Path | str) -> Plan:
     dataset = read_object(path, PLAN_CLASSES, "plan")
     source = str(dataset.filename)
     with parsing(source):
+        _require_within_limits(dataset, source)
         is_ion_plan = dataset.SOPClassUID == uid.RTIonPlanStorage
         if not is_ion_plan:
             refuse_unmodelled(f'Plan "{source}"', unmodelled_in_plan(dataset))
@@ -70,6 +73,17 @@ def write_plan(plan: Plan, path: Path | str, overwrite: bool = False) -> Path:
     return file
 
 
+def _require_within_limits(dataset: Dataset, source: str) -> None:
+    beams = dataset.get("IonBeamSequence") or dataset.get("BeamSequence") or []
+    require_at_most(len(beams), MOST_BEAMS, "beams", source)
+    points = sum(int(beam.get("NumberOfControlPoints") or 0) for beam in beams)
+    require_at_most(points, MOST_CONTROL_POINTS, "control points", source)
+    layers = (point for beam in beams for point in beam.get("IonControlPointSequence") or [])
+    # Each spot is listed at the start of its layer, and again at the end.
+    spots = sum(int(point.get("NumberOfScanSpotPositions") or 0) for point in layers) // 2
+    require_at_most(spots, MOST_SPOTS, "spots", source)
+
+
 def _plan_fields(dataset: Dataset, patient_position: str, notes: tuple[str, ...]) -> dict[str, Any]:
     # Others' descriptions are free text, which can name the patient.
     is_ours = dataset.get("Manufacturer") == MANUFACTURER
@@ -82,6 +96,7 @@ def _plan_fields(dataset: Dataset, patient_position: str, notes: tuple[str, ...]
         "structure_set_uid": str(structure_sets[0].ReferencedSOPInstanceUID) if structure_sets else "",
         "provenance": dataclasses.replace(
             provenance_from(dataset, dataset.filename),
+            frame_of_reference_uid=frame_of_plan(dataset),
             plan_uid=str(dataset.SOPInstanceUID),
             patient_position=patient_position,
             notes=own_notes + notes,

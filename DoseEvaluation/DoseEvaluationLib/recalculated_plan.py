@@ -59,7 +59,8 @@ def dose_of(
         if one.material
     }
     dose = with_entry_checked(result.dose, plan, medium)
-    dose = with_provenance(dose, notes=provenance_of(dose).notes + notes)
+    of_ct = () if ct is None else provenance_of(ct).notes
+    dose = with_provenance(dose, notes=tuple(dict.fromkeys((*of_ct, *provenance_of(dose).notes, *notes))))
     return RecalculatedPlan(plan, dose, result.record, densities)
 
 

@@ -38,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Outcome:
     from DoseReadyLib import files
+    from DoseReadyLib.dicom.search import meant_by
 
+    arguments.input = meant_by(arguments.input)
     if arguments.modality in (None, "CT") and _is_4d(arguments.input, arguments.output):
         return _convert_phases(arguments)
     if arguments.modality == "structures" or (not arguments.modality and files.holds_structures(arguments.input)):

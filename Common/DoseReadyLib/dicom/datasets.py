@@ -17,6 +17,7 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
 
 PARSING_ERRORS = (
+    ArithmeticError,
     AttributeError,
     BytesLengthException,
     EOFError,
@@ -31,6 +32,17 @@ PARSING_ERRORS = (
 )
 """pydicom parses lazily, so damage shows as any of these, and wherever an attribute is first used."""
 
+LARGEST_NUMBER = 1e15
+"""A beam's count of protons is the largest that means anything."""
+FURTHEST_MM = 10_000.0
+_LENGTHS = (
+    "ContourData",
+    "ContourSlabThickness",
+    "GridFrameOffsetVector",
+    "ImagePositionPatient",
+    "IsocenterPosition",
+    "PixelSpacing",
+)
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _SEQUENCE_DELIMITERS = (b"\xfe\xff\xdd\xe0", b"\xff\xfe\xe0\xdd")
 
@@ -76,8 +88,8 @@ def numbers(dataset: pydicom.Dataset, keyword: str) -> FloatArray:
         text = value.strip(b" \0")
         value = text.split(b"\\") if text else None
     values = np.array([] if value is None else value, dtype=float, ndmin=1)
-    if not np.isfinite(values).all():
-        raise ValueError(f"{keyword} is not a number")
+    if not (np.abs(values) < (FURTHEST_MM if keyword in _LENGTHS else LARGEST_NUMBER)).all():
+        raise ValueError(f"{keyword} is not a number, or is far too large")
     return values
 
 

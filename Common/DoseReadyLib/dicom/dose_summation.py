@@ -30,6 +30,7 @@ class _Part:
     header: Header
     dataset: Dataset
     summation: str
+    dose_type: str
     plan_uid: str
     group: int | None
     beams: frozenset[int]
@@ -63,19 +64,21 @@ def _part(header: Header) -> _Part:
         group = (plan.get("ReferencedFractionGroupSequence") or [Dataset()])[0]
         summation = str(dataset.get("DoseSummationType") or "").upper()
         beams = group.get("ReferencedBeamSequence", []) if summation.startswith("BEAM") else []
+        number = group.get("ReferencedFractionGroupNumber")
         return _Part(
             header,
             dataset,
             summation,
+            str(dataset.get("DoseType")),
             str(plan.get("ReferencedSOPInstanceUID") or ""),
-            group.get("ReferencedFractionGroupNumber"),
+            None if number is None else int(number),
             frozenset(int(beam.ReferencedBeamNumber) for beam in beams),
         )
 
 
 def _parts_for_plan(plan: Header) -> list[_Part]:
     doses = [header for header in search.beside(plan.path) if header.sop_class_uid == RTDoseStorage]
-    parts = [part for part in map(_part, search.distinct(doses)) if part.plan_uid == plan.dataset.get("SOPInstanceUID")]
+    parts = [part for part in map(_part, search.distinct(doses)) if part.plan_uid == plan.instance_uid]
     if not parts:
         raise InputError(f'"{plan.path}" is a plan, not a dose, and no RT Dose of it lies beside it. Give the dose.')
     return parts
@@ -89,7 +92,7 @@ def _chosen(parts: list[_Part], path: Path) -> list[_Part]:
     by_plan = defaultdict(list)
     for part in parts:
         if part.summation in _PARTS_OF_A_PLAN and not (part.plan_uid and part.plan_uid in totals):
-            by_plan[part.plan_uid or part.header.path, part.summation, str(part.dataset.get("DoseType"))].append(part)
+            by_plan[part.plan_uid or part.header.path, part.summation, part.dose_type].append(part)
     for same_plan in by_plan.values():
         covered = [(part.group, beam) for part in same_plan for beam in part.beams or [None]]
         doses += [same_plan] if len(set(covered)) == len(covered) else [[part] for part in same_plan]
@@ -161,7 +164,7 @@ def _covers_the_same(image: sitk.Image, grid: sitk.Image) -> bool:
 
 
 def _fraction_groups(plan_uid: str, nearby: list[Header]) -> dict[int, _FractionGroup]:
-    plans = [h for h in nearby if h.sop_class_uid in PLAN_CLASSES and h.dataset.get("SOPInstanceUID") == plan_uid]
+    plans = [h for h in nearby if h.sop_class_uid in PLAN_CLASSES and h.instance_uid == plan_uid]
     if not plans:
         return {}
     plan = read_dataset(plans[0].path)

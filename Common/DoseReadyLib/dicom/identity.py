@@ -11,8 +11,9 @@ from pydicom.uid import UID, ExplicitVRLittleEndian, RTDoseStorage, generate_uid
 
 from DoseReadyLib import __version__
 from DoseReadyLib.dicom.datasets import parsing, quietly
+from DoseReadyLib.dicom.spectral import spectral_map_of, spectral_notes
 from DoseReadyLib.dicom.technique import technique_of
-from DoseReadyLib.frames import placeholder_frame_uid
+from DoseReadyLib.frames import STAND_IN_NAME, placeholder_frame_uid
 from DoseReadyLib.provenance import Provenance
 
 MANUFACTURER = "DoseReady"
@@ -44,9 +45,11 @@ def provenance_from(dataset: Dataset, source: Path | str) -> Provenance:
     with parsing(source):
         is_ours = _text(dataset, "Manufacturer") == MANUFACTURER
         derivation = _text(dataset, "DerivationDescription")
+        is_stopping_power = _says_stopping_power(dataset, is_ours)
+        other_values = "" if is_stopping_power else spectral_map_of(dataset)
         return Provenance(
             source=str(source),
-            modality=_text(dataset, "Modality"),
+            modality=f"multi-energy {other_values}" if other_values else _text(dataset, "Modality"),
             frame_of_reference_uid=_text(dataset, "FrameOfReferenceUID"),
             patient_position=_text(dataset, "PatientPosition"),
             identity={keyword: text for keyword in _REQUIRED | _OPTIONAL if (text := _text(dataset, keyword))},
@@ -56,10 +59,10 @@ def provenance_from(dataset: Dataset, source: Path | str) -> Provenance:
             referenced_uids=references_of(dataset),
             technique=technique_of(dataset),
             synthetic_method=derivation.partition(SYNTHETIC_PREFIX)[2],
-            is_stopping_power=_says_stopping_power(dataset, is_ours),
+            is_stopping_power=is_stopping_power,
             has_assumed_densities=_text(dataset, "DoseComment") == ASSUMED_DENSITIES_COMMENT,
             # Others' comments can name the patient.
-            notes=tuple(_text(dataset, "ImageComments").splitlines()) if is_ours else (),
+            notes=tuple(_text(dataset, "ImageComments").splitlines()) if is_ours else _notes_on_values(dataset),
         )
 
 
@@ -123,6 +126,11 @@ def add_notes(dataset: Dataset, notes: tuple[str, ...]) -> None:
         dataset.ImageComments = "\r\n".join(notes)[:10_000]
 
 
+def _notes_on_values(dataset: Dataset) -> tuple[str, ...]:
+    is_lossy = _text(dataset, "LossyImageCompression") == "01"
+    return spectral_notes(dataset) + ("The image was compressed with loss, which changed its values.",) * is_lossy
+
+
 def _says_stopping_power(dataset: Dataset, is_ours: bool) -> bool:
     """DICOM has no code for it. Such series state HU as their unit, and are told by their description."""
     keywords = ("ImageType",) if is_ours else ("ImageType", "RescaleType", "SeriesDescription")
@@ -133,7 +141,7 @@ def _says_stopping_power(dataset: Dataset, is_ours: bool) -> bool:
 
 def _stand_in_identity(frame_uid: str, known: dict[str, str], date: str) -> dict[str, str]:
     seed = uuid.uuid5(uuid.NAMESPACE_OID, frame_uid)
-    patient = {"PatientName": "Unidentified^DoseReady", "PatientID": f"DR{seed.hex[:12].upper()}"}
+    patient = {"PatientName": STAND_IN_NAME, "PatientID": f"DR{seed.hex[:12].upper()}"}
     study = {"StudyInstanceUID": f"2.25.{seed.int}", "StudyID": "1", "StudyDate": date, "StudyTime": "000000"}
     return ({} if known else patient) | ({} if "StudyInstanceUID" in known else study)
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from pydicom import Dataset
 from pydicom.uid import RTDoseStorage, RTStructureSetStorage
 
 from DoseReadyLib.dicom import search
@@ -16,6 +17,17 @@ from DoseReadyLib.provenance import Provenance
 _REFERRING_CLASSES = (RTDoseStorage, *PLAN_CLASSES, RTStructureSetStorage)
 
 
+def frame_of_plan(plan: Dataset) -> str:
+    """A plan need not state one. It is then in that of its structure set, if that lies beside it."""
+    if (stated := frame_uid_of(plan)) or not (planned := references_of(plan)):
+        return stated
+    for header in search.beside(Path(str(plan.filename))):
+        if header.is_whole and header.instance_uid in planned:
+            with parsing(header.path):
+                return frame_uid_of(read_dataset(header.path))
+    return ""
+
+
 class Study:
     """The references among the objects scanned at some place and those that lie beside a partner's own file."""
 
@@ -23,7 +35,7 @@ class Study:
         self._headers, self._partner = headers, partner
         source = Path(partner.source)
         is_on_disk = bool(partner.source and partner.instance_uids and partner.referenced_uids) and source.exists()
-        beside = (search.beside(source) if source.is_file() else search.scan(source)) if is_on_disk else []
+        beside = search.around(source) if is_on_disk else []
         self._referring = {
             self._uid(header, "SOPInstanceUID"): header
             for header in (*beside, *headers)

@@ -1,6 +1,5 @@
 """Stored pixel values, in any transfer syntax."""
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ from pydicom.pixels import pixel_array
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, RLELossless, SecondaryCaptureImageStorage
 
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.scratch import scratch_folder
 
 _LAYOUT = [
     "SOPInstanceUID",
@@ -58,7 +58,7 @@ def _decoded_by_itk(dataset: Dataset) -> np.ndarray:
     bare.PhotometricInterpretation = "MONOCHROME2"
     bare.file_meta = FileMetaDataset()
     bare.file_meta.TransferSyntaxUID = dataset.file_meta.TransferSyntaxUID
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         path = Path(folder, "pixels.dcm")
         bare.save_as(path, enforce_file_format=True)
         return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))

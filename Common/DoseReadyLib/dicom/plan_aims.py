@@ -53,7 +53,7 @@ def _given_plan(dose: sitk.Image, path: Path) -> Dataset:
 
 def _plan_referred_to(dose: sitk.Image, places: Iterable[Path | None]) -> Dataset | None:
     for place in filter(None, places) if provenance_of(dose).plan_uid else ():
-        if found := _referred_to(dose, search.scan(place) if place.is_dir() else search.beside(place)):
+        if found := _referred_to(dose, search.around(place)):
             return read_dataset(found[0].path) if len(found) == 1 else None
     return None
 
@@ -61,7 +61,7 @@ def _plan_referred_to(dose: sitk.Image, places: Iterable[Path | None]) -> Datase
 def _referred_to(dose: sitk.Image, headers: list[search.Header]) -> list[search.Header]:
     uid = provenance_of(dose).plan_uid
     plans = (header for header in headers if header.is_whole and header.sop_class_uid in PLAN_CLASSES)
-    return [header for header in search.distinct(plans) if header.dataset.get("SOPInstanceUID") == uid]
+    return [header for header in search.distinct(plans) if header.instance_uid == uid]
 
 
 def _prescription_gy(plan: Dataset, dose: sitk.Image) -> tuple[float | None, str]:

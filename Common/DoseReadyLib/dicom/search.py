@@ -34,6 +34,11 @@ class Header:
         with parsing(self.path):
             return int(self.dataset.get("NumberOfFrames") or 1)
 
+    @property
+    def instance_uid(self) -> str:
+        with parsing(self.path):
+            return str(self.dataset.get("SOPInstanceUID"))
+
     def may_be(self, sop_class_uids: Iterable[str]) -> bool:
         """Whether this is of one of the classes, or was cut off before it could say otherwise."""
         return any(
@@ -46,7 +51,7 @@ def read_object(
     path: Path | str, sop_class_uids: Collection[str], what: str, headers: list[Header] | None = None
 ) -> pydicom.Dataset:
     """The one object of these classes in a file or folder. `what` names it in messages, as in "RT Plan"."""
-    path = Path(path)
+    path = meant_by(path)
     found = distinct(find(path, sop_class_uids, what, headers or scan(path)))
     if len(found) > 1:
         raise several(path, what, [described(header, path) for header in found], "Name the file that you mean.")
@@ -63,14 +68,19 @@ def find(path: Path, sop_class_uids: Collection[str], what: str, headers: list[H
     return [header for header in found if header.is_whole]
 
 
+def meant_by(path: Path | str) -> Path:
+    """A DICOMDIR stands for its folder. Discs give its name in either case, and sometimes with a version after it."""
+    path = Path(path)
+    is_directory = path.name.upper().startswith("DICOMDIR") and _stated_class(path) == MediaStorageDirectoryStorage
+    return path.parent if is_directory else path
+
+
 def scan(path: Path) -> list[Header]:
-    """The DICOM files at or below `path`. A DICOMDIR stands for its folder."""
+    """The DICOM files at or below `path`."""
     require_readable(path)
-    if path.is_file():
+    if (path := meant_by(path)).is_file():
         header = read_header(path)
-        if not header or header.sop_class_uid != MediaStorageDirectoryStorage:
-            return [header] if header else []
-        path = path.parent
+        return [header] if header else []
     files: list[Path] = []
     for folder, folders, names in os.walk(path):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -83,6 +93,11 @@ def scan(path: Path) -> list[Header]:
 def beside(file: Path) -> list[Header]:
     """The DICOM files in the same folder as `file`."""
     return _headers([path for path in file.parent.iterdir() if path == file or not path.name.startswith(".")])
+
+
+def around(path: Path) -> list[Header]:
+    """The DICOM files of a folder, or of the folder that a file lies in."""
+    return beside(path) if meant_by(path).is_file() else scan(path)
 
 
 def read_header(path: Path) -> Header | None:

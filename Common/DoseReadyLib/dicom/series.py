@@ -1,6 +1,7 @@
 """CT and MR series as volumes."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,31 +47,33 @@ def read_series(path: Path, scanned: list[Header], kind: str, series: str) -> si
     slices = []
     for header in headers:
         progress.report(0.0)
-        slices += _slices_of(header, modality)
+        dataset = read_dataset(header.path)
+        slices += _slices_of(dataset, header.path, modality)
     geometry = slices[0].geometry
     slices.sort(key=lambda one: one.position_mm @ geometry.normal)
+    slices = slices[:1] + [one for before, one in itertools.pairwise(slices) if not _is_copy(one, before)]
     _require_one_stack(slices, name)
     _require_no_gap(slices, name)
+    # From a whole file: an enhanced image states its technique after the header.
+    dataset.Modality = modality
     provenance = dataclasses.replace(
-        provenance_from(headers[0].dataset, path),
-        modality=modality,
+        provenance_from(dataset, path),
         instance_uids=tuple(dict.fromkeys(one.instance_uid for one in slices)),
     )
     positions = np.array([one.position_mm for one in slices])
     return stacked(_rescaled(slices, provenance), positions, geometry, slices[0].thickness_mm, provenance)
 
 
-def _slices_of(header: Header, modality: str) -> list[_Slice]:
-    dataset = read_dataset(header.path)
+def _slices_of(dataset: Dataset, path: Path, modality: str) -> list[_Slice]:
     slices = []
-    with parsing(header.path):
-        for index, stored in enumerate(stored_values(dataset, header.path)):
+    with parsing(path):
+        for index, stored in enumerate(stored_values(dataset, path)):
             rescale = _group(dataset, index, "PixelValueTransformationSequence")
             measures = _group(dataset, index, "PixelMeasuresSequence")
             slope, intercept = numbers(rescale, "RescaleSlope"), numbers(rescale, "RescaleIntercept")
             if modality == "CT" and not (slope.any() and len(intercept)):
                 raise InputError(
-                    f'CT slice "{header.path}" lacks its rescale slope or intercept, so its values cannot be '
+                    f'CT slice "{path}" lacks its rescale slope or intercept, so its values cannot be '
                     "turned into Hounsfield units. Export the series again."
                 )
             slices.append(
@@ -86,6 +89,15 @@ def _slices_of(header: Header, modality: str) -> list[_Slice]:
                 )
             )
     return slices
+
+
+def _is_copy(one: _Slice, other: _Slice) -> bool:
+    """An archive that sends a slice twice can change its header and its encoding."""
+    return (
+        (one.instance_uid, one.slope, one.intercept) == (other.instance_uid, other.slope, other.intercept)
+        and np.array_equal(one.position_mm, other.position_mm)
+        and np.array_equal(one.stored, other.stored)
+    )
 
 
 def _group(dataset: Dataset, frame: int, keyword: str) -> Dataset:

@@ -10,7 +10,9 @@ from pydicom import uid
 
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import damaged, numbers, parsing
+from DoseReadyLib.dicom.listings import require_whole_series
 from DoseReadyLib.dicom.search import Header
+from DoseReadyLib.dicom.split_series import continuation
 from DoseReadyLib.errors import InputError
 
 MODALITIES: dict[str, str] = {
@@ -35,6 +37,9 @@ def find_series(path: Path, headers: list[Header], kind: str, series: str) -> li
         raise damaged(broken[0].path) if broken else search.nothing_found(path, what, headers)
     if named:
         headers = search.beside(path)
+        with parsing(path):
+            own = [h for h in headers if h.dataset.get("SeriesInstanceUID") == named.dataset.get("SeriesInstanceUID")]
+        headers += continuation(own)
     volumes = _volumes([header for header in headers if header.is_whole and header.sop_class_uid in classes], path)
     if named:
         volumes = [volume for volume in volumes if any(header.path == path for header in volume)]
@@ -43,6 +48,7 @@ def find_series(path: Path, headers: list[Header], kind: str, series: str) -> li
     if len(volumes) > 1:
         raise search.several(path, what, _listed(volumes, path), "Name any one file of the series that you mean.")
     _require_no_stump(volumes[0], headers)
+    require_whole_series(volumes[0], headers, f'{MODALITIES[volumes[0][0].sop_class_uid]} series "{path}"')
     return search.distinct(volumes[0])
 
 

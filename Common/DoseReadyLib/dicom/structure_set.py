@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.multival import MultiValue
 from pydicom.uid import RTStructureSetStorage
 
 from DoseReadyLib import progress
@@ -22,9 +23,11 @@ from DoseReadyLib.contour_planes import (
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import damaged, numbers, parsing
 from DoseReadyLib.dicom.identity import MANUFACTURER, provenance_from
+from DoseReadyLib.dicom.listings import images_listed_in
 from DoseReadyLib.dicom.overrides import override_of
 from DoseReadyLib.dicom.series_search import MODALITIES
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.limits import MOST_CONTOUR_POINTS, MOST_STRUCTURES, require_at_most
 from DoseReadyLib.structures import Override, Structure, StructureSet, unique_names
 
 THICKNESS_PREFIX = "Slice thickness in mm: "
@@ -38,12 +41,15 @@ def read_structure_set(path: Path, headers: list[search.Header] | None = None) -
     with parsing(file):
         if "ROIContourSequence" not in dataset:
             raise damaged(file, "it has no contours")
+        require_at_most(len(dataset.StructureSetROISequence), MOST_STRUCTURES, "structures", file)
+        contours = (contour for item in dataset.ROIContourSequence for contour in item.get("ContourSequence") or [])
+        require_at_most(sum(map(_point_count, contours)), MOST_CONTOUR_POINTS, "contour points", file)
         return _structure_set(dataset, file)
 
 
 def _structure_set(dataset: Dataset, file: Path) -> StructureSet:
     rois = dataset.StructureSetROISequence
-    names = unique_names([" ".join(str(roi.get("ROIName") or f"ROI {roi.ROINumber}").split()) for roi in rois])
+    names = unique_names(list(map(_name, rois)))
     kinds, overrides = observed(dataset)
     drawings = defaultdict(list)
     for item in dataset.ROIContourSequence:
@@ -57,7 +63,9 @@ def _structure_set(dataset: Dataset, file: Path) -> StructureSet:
         progress.report(0.0)
         items = [contour for drawing in drawings[roi.ROINumber] for contour in drawing.get("ContourSequence") or []]
         closed = [item for item in items if str(item.ContourGeometricType).startswith("CLOSED")]
-        polygons = [points for points in map(_points_mm, closed) if np.linalg.norm(area_vector_mm2(points)) > 1e-9]
+        # A contour that is stored twice would be its own hole.
+        once = {points.tobytes(): points for points in map(_points_mm, closed)}.values()
+        polygons = [points for points in once if np.linalg.norm(area_vector_mm2(points)) > 1e-9]
         if not polygons:
             passed_over["only points or open lines" if items else "no contours"].append(name)
         elif frame not in ("", frame_uid):
@@ -94,9 +102,10 @@ def _structure_set(dataset: Dataset, file: Path) -> StructureSet:
         raise InputError(f'Structure set "{file}" holds no structure with a volume. {" ".join(notes)}'.strip())
     provenance = provenance_from(dataset, file)
     frame_uid = frame_uid or provenance.frame_of_reference_uid
-    return StructureSet(
-        tuple(structures), dataclasses.replace(provenance, frame_of_reference_uid=frame_uid, notes=notes)
+    provenance = dataclasses.replace(
+        provenance, frame_of_reference_uid=frame_uid, listed_images=images_listed_in(dataset), notes=notes
     )
+    return StructureSet(tuple(structures), provenance)
 
 
 def observed(dataset: Dataset) -> tuple[dict[int, str], dict[int, Override]]:
@@ -104,6 +113,16 @@ def observed(dataset: Dataset) -> tuple[dict[int, str], dict[int, Override]]:
     items = [(item.get("ReferencedROINumber"), item) for item in dataset.get("RTROIObservationsSequence", [])]
     kinds = {number: str(kind) for number, item in items if (kind := item.get("RTROIInterpretedType"))}
     return kinds, {number: override for number, item in items if (override := override_of(item))}
+
+
+def _name(roi: Dataset) -> str:
+    """DICOM takes a backslash for the start of another value."""
+    name = roi.get("ROIName") or f"ROI {roi.ROINumber}"
+    return " ".join(("\\".join(name) if isinstance(name, MultiValue) else str(name)).split())
+
+
+def _point_count(contour: Dataset) -> int:
+    return int(contour.get("NumberOfContourPoints") or 0)
 
 
 def _points_mm(contour: Dataset) -> FloatArray:

@@ -14,6 +14,14 @@ _KEYWORDS: dict[str, dict[str, tuple[str, ...]]] = {
         "field_strength_t": ("MagneticFieldStrength",),
     },
 }
+_MACROS = (
+    "UnassignedSharedConvertedAttributesSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
+    "CTXRayDetailsSequence",
+    "MRTimingAndRelatedParametersSequence",
+    "MREchoSequence",
+    "MRModifierSequence",
+)
 
 
 def technique_of(dataset: Dataset) -> dict[str, float]:
@@ -28,9 +36,14 @@ def technique_of(dataset: Dataset) -> dict[str, float]:
     return found
 
 
+def add_technique(dataset: Dataset, technique: dict[str, float]) -> None:
+    for name, keywords in _KEYWORDS[dataset.Modality].items():
+        if name in technique:
+            setattr(dataset, keywords[0], f"{technique[name]:.9g}")
+
+
 def _holders(dataset: Dataset) -> list[Dataset]:
     """An enhanced image keeps these attributes in its functional groups."""
     sequences = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
     groups = [group for keyword in sequences for group in (dataset.get(keyword) or [])[:1]]
-    macros = ("CTXRayDetailsSequence", "MRTimingAndRelatedParametersSequence", "MREchoSequence", "MRModifierSequence")
-    return [dataset, *(item for group in groups for macro in macros for item in (group.get(macro) or [])[:1])]
+    return [dataset, *(item for group in groups for macro in _MACROS for item in (group.get(macro) or [])[:1])]

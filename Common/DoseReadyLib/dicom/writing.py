@@ -20,6 +20,7 @@ from DoseReadyLib.dicom.identity import (
     add_notes,
     new_dataset,
 )
+from DoseReadyLib.dicom.technique import add_technique
 from DoseReadyLib.images import index_to_patient, transform_points
 from DoseReadyLib.provenance import Provenance, provenance_of
 
@@ -41,6 +42,7 @@ def write_series(image: sitk.Image, folder: Path) -> None:
     dataset.PatientPosition = provenance.patient_position
     dataset.Laterality = ""
     dataset.AcquisitionNumber = 1
+    add_technique(dataset, provenance.technique)
     add_notes(dataset, provenance.notes)
 
     to_patient = index_to_patient(image)
@@ -115,8 +117,7 @@ def _ct_dataset(provenance: Provenance) -> Dataset:
     if provenance.is_stopping_power:
         dataset.ImageType.append(STOPPING_POWER_TYPE)
         dataset.SeriesDescription = "SPR map, 1000 x (SPR - 1): use no HU curve. For research"
-    voltage_kv = provenance.technique.get("tube_voltage_kv")
-    dataset.KVP = _decimals(voltage_kv) if voltage_kv else None
+    dataset.KVP = None
     dataset.WindowCenter, dataset.WindowWidth = "40", "400"
     return dataset
 
@@ -125,7 +126,8 @@ def _mr_dataset(provenance: Provenance) -> Dataset:
     dataset = new_dataset(uid.MRImageStorage, "MR", provenance)
     dataset.ImageType = ["DERIVED", "SECONDARY", "OTHER"]
     dataset.SeriesDescription = "MR converted by DoseReady"
-    dataset.ScanningSequence, dataset.SequenceVariant = "RM", "NONE"
+    dataset.ScanningSequence = ["RM", "IR"] if "inversion_time_ms" in provenance.technique else "RM"
+    dataset.SequenceVariant = "NONE"
     for keyword in ("ScanOptions", "MRAcquisitionType", "RepetitionTime", "EchoTime", "EchoTrainLength"):
         setattr(dataset, keyword, None)
     return dataset

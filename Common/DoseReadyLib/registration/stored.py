@@ -9,11 +9,12 @@ import SimpleITK as sitk
 from pydicom.uid import DeformableSpatialRegistrationStorage, SpatialRegistrationStorage
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.dicom.datasets import numbers, parsing
+from DoseReadyLib.dicom.datasets import FURTHEST_MM, numbers, parsing
 from DoseReadyLib.dicom.search import read_object
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import is_known_frame
 from DoseReadyLib.images import image_like
+from DoseReadyLib.itk_files import name_for_itk
 from DoseReadyLib.provenance import Provenance
 
 ITK_SUFFIXES = (".h5", ".tfm")
@@ -42,7 +43,7 @@ def read_registration(path: Path | str, reference: Provenance, test: Provenance)
 
 def _itk_transform(path: Path) -> sitk.Transform:
     try:
-        transform = sitk.ReadTransform(str(path))
+        transform = sitk.ReadTransform(name_for_itk(path))
     except RuntimeError as error:
         raise InputError(f'Registration "{path}" is missing or is no ITK transform file. Export it again.') from error
     if transform.GetDimension() != 3:
@@ -95,8 +96,9 @@ def _affine(matrix: FloatArray) -> sitk.Transform:
 
 def _grid(description: pydicom.Dataset) -> sitk.Image:
     row, column = numbers(description, "ImageOrientationPatient").reshape(2, 3)
-    spacing_mm = [float(mm) for mm in description.GridResolution]
-    if not (min(spacing_mm) > 0 and np.isclose(np.linalg.norm(np.cross(row, column)), 1, atol=1e-2)):
+    spacing_mm = np.array(description.GridResolution, float).reshape(3).tolist()
+    is_square = np.allclose([row @ row, column @ column, row @ column], (1, 1, 0), atol=1e-2)
+    if not (is_square and 1e-3 < min(spacing_mm) <= max(spacing_mm) < FURTHEST_MM):
         raise ValueError("its deformation grid has no volume")
     grid = sitk.Image([int(count) for count in description.GridDimensions], sitk.sitkUInt8)
     grid.SetOrigin(numbers(description, "ImagePositionPatient").reshape(3).tolist())
