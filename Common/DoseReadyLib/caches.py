@@ -4,12 +4,15 @@ import functools
 import importlib.util
 import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from DoseReadyLib.scratch import lasting_scratch_folder
 
 LIBRARIES = ("DoseReadyLib", "DoseEvaluationLib", "SyntheticCTLib", "ScatterCorrectionLib")
+LONGEST_WINDOWS_ROOT = 110
+"""numba adds up to 150 characters, Windows allows 260, and Slicer's extensions lie 130 deep."""
 _IMPORT = re.compile(r"^from (\w+Lib[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CONSTANT = re.compile(r"\b[A-Z][A-Z\d_]+\b")
 
@@ -25,7 +28,8 @@ def prepare_caches() -> None:
     if not (own.is_absolute() and _is_writable(own)):
         own = lasting_scratch_folder()  # Private and new each time: numba runs what it finds in its cache.
         os.environ.setdefault("MPLCONFIGDIR", str(own / "matplotlib"))
-    if _is_writable(libraries[0] / "__pycache__"):
+    is_too_deep = sys.platform == "win32" and len(str(libraries[0].parent)) > LONGEST_WINDOWS_ROOT
+    if not is_too_deep and _is_writable(libraries[0] / "__pycache__"):
         drop_stale_kernels(libraries)
     else:
         # Left to find a place itself, numba raises where there is no home, and on Windows tries for hours.

@@ -22,7 +22,7 @@ def check_output(path: Path, overwrite: bool = False, inputs: Iterable[Path | No
     with _refused_as_unwritable(path):
         target = path.resolve()
         for source in filter(None, inputs):
-            if _is_or_holds(target, source.resolve()):
+            if _is_or_holds(target, source.resolve()) or _is_clinics_file_in(target, source.resolve()):
                 raise InputError(f"Output {path} would replace the input {source}. Choose another output.")
         _require_free(path, overwrite)
         _new_draft_folder(target).rmdir()
@@ -89,6 +89,15 @@ def _is_or_holds(target: Path, source: Path) -> bool:
     if source.is_relative_to(target):
         return True
     return target.exists() and any(place.exists() and place.samefile(target) for place in (source, *source.parents))
+
+
+def _is_clinics_file_in(target: Path, source: Path) -> bool:
+    """Any DICOM file of an input folder may be what is read from it, unless DoseReady is its manufacturer."""
+    if not (target.is_relative_to(source) and target.is_file()):
+        return False
+    with target.open("rb") as file:
+        start = file.read(4096)
+    return (target.suffix.lower() == ".dcm" or start[128:132] == b"DICM") and b"DoseReady" not in start
 
 
 def _require_free(path: Path, overwrite: bool) -> None:

@@ -76,5 +76,11 @@ def _janitors_input() -> Any:
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
-    atexit.register(process.communicate)
+    atexit.register(_dismiss, process)
     return process.stdin
+
+
+def _dismiss(process: "subprocess.Popen[bytes]") -> None:
+    """A user's forked process can hold the line open, and the janitor then waits for that one."""
+    with suppress(subprocess.TimeoutExpired):
+        process.communicate(timeout=3)

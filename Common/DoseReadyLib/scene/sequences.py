@@ -4,11 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import SimpleITK as sitk
 import slicer
+import vtk
 
+from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.provenance import with_provenance
+from DoseReadyLib.images import transform_points
+from DoseReadyLib.provenance import provenance_of, with_provenance
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.motion import ijk_to_ras, vtk_voxels
 
@@ -45,16 +49,24 @@ def shown_volume(node: Any) -> Any:
         return node
     if not isinstance(node.GetNumberOfDataNodes() and node.GetNthDataNode(0), slicer.vtkMRMLScalarVolumeNode):
         raise InputError(f'Sequence "{node.GetName()}" holds no volumes. Choose a 4D CT.')
-    browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
-    proxies = (browser.GetProxyNode(node) for browser in browsers if browser.IsSynchronizedSequenceNode(node, True))
+    proxies = (browser.GetProxyNode(node) for browser in _browsers() if browser.IsSynchronizedSequenceNode(node, True))
     return next(filter(None, proxies), None) or node.GetNthDataNode(0)
 
 
 def phases_of(node: Any, frame: Frame, role: str) -> dict[str, sitk.Image]:
     """By number: the sequence's index values, or where those are no phase numbers, from 0. A volume is one phase."""
     if not isinstance(node, slicer.vtkMRMLSequenceNode):
-        return {"0": frame.image(node, role, "CT")}
+        image = frame.image(node, role, "CT")
+        if any(browser.IsProxyNodeID(node.GetID()) for browser in _browsers() if node.GetID()):
+            note = f"The {role} is only the phase that its sequence showed. For all phases, choose the sequence."
+            image = with_provenance(image, notes=(*provenance_of(image).notes, note))
+        return {"0": image}
     shownNode, items = shown_volume(node), range(node.GetNumberOfDataNodes())
+    if not any(np.allclose(_corners_mm(shownNode), _corners_mm(node.GetNthDataNode(n)), atol=0.01) for n in items):
+        raise InputError(
+            f'"{shownNode.GetName()}" was moved or cropped, but the phases of its sequence were not. Step to another '
+            "phase to undo that. A transform holds for all phases as long as it is not hardened."
+        )
     values = [node.GetNthIndexValue(item) for item in items]
     are_numbers = all(map(_PHASE_NUMBER.fullmatch, values)) and len(set(map(float, values))) == len(values)
     phases = {}
@@ -62,3 +74,15 @@ def phases_of(node: Any, frame: Frame, role: str) -> dict[str, sitk.Image]:
         image = frame.image(node.GetNthDataNode(item), role, "CT", placedAs=shownNode)
         phases[f"{number:g}"] = with_provenance(image, source=f"{node.GetName()}, phase {number:g}")
     return phases
+
+
+def _browsers() -> list[Any]:
+    return slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
+
+
+def _corners_mm(volumeNode: Any) -> FloatArray:
+    """In its own coordinates."""
+    ijkToRas, imageData = vtk.vtkMatrix4x4(), volumeNode.GetImageData()
+    volumeNode.GetIJKToRASMatrix(ijkToRas)
+    steps = np.diag(imageData.GetDimensions() if imageData else (0, 0, 0))
+    return transform_points(slicer.util.arrayFromVTKMatrix(ijkToRas), [(0, 0, 0), *steps])

@@ -8,7 +8,7 @@ from typing import Any
 from DoseEvaluationLib.cross_check import CrossCheck
 from DoseEvaluationLib.dvh_table import write_dvh_table
 from DoseEvaluationLib.evaluation_results import Evaluation
-from DoseEvaluationLib.report.page import render_page
+from DoseEvaluationLib.report.page import render
 from DoseEvaluationLib.result_tables import tables_of
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
@@ -83,7 +83,7 @@ def add_cross_check(folder: Path, cross_check: CrossCheck) -> dict[str, Any]:
 
 def _write_results_and_page(results: dict[str, Any], figures: Path, folder: Path) -> None:
     (folder / RESULTS).write_text(json.dumps(results, indent=2, allow_nan=False), encoding="utf-8")
-    (folder / REPORT).write_text(render_page(_with_later_entries(results), figures), encoding="utf-8")
+    (folder / REPORT).write_text(render("report.html", _with_later_entries(results), figures), encoding="utf-8")
 
 
 def _with_later_entries(results: dict[str, Any]) -> dict[str, Any]:

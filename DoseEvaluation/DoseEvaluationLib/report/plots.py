@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from DoseEvaluationLib.dose_results import DoseComparison
 from DoseEvaluationLib.evaluation_results import Evaluation
 from DoseEvaluationLib.metric_results import GammaResult
-from DoseEvaluationLib.report.slices import WIDTH_INCHES
+from DoseEvaluationLib.report.style import GRID, LINE, WIDTH_INCHES
 
 MOST_CURVES = 10
 MARKER_CC = 0.1
@@ -67,7 +67,7 @@ def _draw_curves(axes: Axes, evaluation: Evaluation, colours: Mapping[str, str],
         )
         axes.plot(doses_gy, evaluation.test_dvhs[name].cumulative_percent(doses_gy), color=colour, **TEST_LINE)
     axes.set(xlabel="Dose (Gy)", xlim=(low_gy, high_gy))
-    axes.grid(color="#e4e7eb")
+    axes.grid(color=GRID)
 
 
 def dose_figures(comparison: DoseComparison, colours: Mapping[str, str]) -> dict[str, Figure]:
@@ -85,7 +85,7 @@ def _gamma_figure(result: GammaResult) -> Figure:
     edges, points = result.histogram()
     colours = np.where(edges[1:] <= 1, "#6aa7d4", "#f4772e").tolist()
     axes.bar(edges[:-1], 100 * points / result.points, np.diff(edges), align="edge", color=colours, edgecolor="white")
-    axes.axvline(1, color="#27313d", lw=0.8)
+    axes.axvline(1, color=LINE, lw=0.8)
     axes.set(xlabel=f"Gamma {result.criterion}", ylabel="Points (%)", xlim=(0, edges[-1]))
     return figure
 
@@ -99,13 +99,13 @@ def _profile_figure(comparison: DoseComparison) -> Figure:
         reference, test = comparison.reference.profiles[axis], comparison.test.profiles[axis]
         from_centre_mm = reference.start_mm[axis] + reference.distance_mm - centre_mm[axis]
         reference_gy, test_gy = np.array(reference.dose_gy, float), np.array(test.dose_gy, float)
-        doses[axis].plot(from_centre_mm, reference_gy, color="#27313d", **REFERENCE_LINE)
+        doses[axis].plot(from_centre_mm, reference_gy, color=LINE, **REFERENCE_LINE)
         doses[axis].plot(from_centre_mm, test_gy, color="#d1495b", **TEST_LINE)
         differences[axis].plot(from_centre_mm, 100 * (test_gy - reference_gy) / comparison.percent_of_gy, lw=1.2)
         doses[axis].set_title(direction)
         differences[axis].set_xlabel(f"From the {comparison.centre} (mm)")
         for axes in (doses[axis], differences[axis]):
-            axes.grid(color="#e4e7eb")
+            axes.grid(color=GRID)
     doses[0].set_ylabel("Dose (Gy)")
     span_percent = max(1, *np.abs(differences[0].get_ylim()))
     differences[0].set(ylabel="Difference (%)", ylim=(-span_percent, span_percent))
@@ -126,5 +126,5 @@ def _differential_figure(comparison: DoseComparison, colours: Mapping[str, str])
     axes.set_yscale("symlog", linthresh=10.0 ** round(np.log10(60 / highest_gy)))
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel="Dose (Gy)", ylabel="Volume (% per Gy)", xlim=(0, edges_gy[-1]), ylim=(0, None))
-    axes.grid(color="#e4e7eb")
+    axes.grid(color=GRID)
     return figure

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import matplotlib.style
 import numpy as np
 import SimpleITK as sitk
 from matplotlib.figure import Figure
@@ -13,8 +12,8 @@ from matplotlib.figure import Figure
 from DoseEvaluationLib.evaluation_settings import Tolerances
 from DoseEvaluationLib.range_analysis import RangeAnalysis
 from DoseEvaluationLib.range_comparison import BeamRange
-from DoseEvaluationLib.report.figures import DOTS_PER_INCH, STYLE
 from DoseEvaluationLib.report.range_plots import beams_eye_view, range_figure
+from DoseEvaluationLib.report.style import WIDTH_INCHES, save_figure, styled
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.itk_files import write_whole_image
 from DoseReadyLib.outputs import new_output
@@ -25,12 +24,12 @@ def write_range_folder(analysis: RangeAnalysis, folder: Path, overwrite: bool = 
     """range.json, spots.csv, and for the nth measured beam a folder beam_n with range.png and its maps."""
     beams = analysis.ranges.beams
     earlier = (picture.parent.name for picture in folder.glob("beam_*/range.png"))
-    with new_output(folder, overwrite, earlier) as draft, matplotlib.style.context(["default", STYLE]):
+    with new_output(folder, overwrite, earlier) as draft, styled():
         for number, beam in enumerate(beams, 1):
             (own := draft / f"beam_{number}").mkdir(parents=True)
             figure = range_figure(beam, Tolerances()) if analysis.has_test else _depth_figure(beam)
             figure.suptitle(f"{beam.name}, gantry {beam.gantry_deg:g}°")
-            figure.savefig(own / "range.png", dpi=DOTS_PER_INCH)
+            save_figure(figure, own / "range.png")
             for name, values_mm in maps_of(beam, analysis.has_test).items():
                 write_whole_image(map_image(beam, values_mm), own / f"{name}.mha")
         write_rows((row for beam in beams for row in spot_rows(beam, analysis.has_test)), draft / "spots.csv")
@@ -39,7 +38,7 @@ def write_range_folder(analysis: RangeAnalysis, folder: Path, overwrite: bool = 
 
 
 def _depth_figure(beam: BeamRange) -> Figure:
-    figure = Figure(figsize=(10, 3.2), layout="constrained")
+    figure = Figure(figsize=(WIDTH_INCHES, 3.2), layout="constrained")
     titles = ("R80 (mm)", "R90 (mm)", "Water thickness (mm)")
     for axes, title, values_mm in zip(figure.subplots(1, 3), titles, maps_of(beam, False).values(), strict=True):
         beams_eye_view(axes, beam, values_mm, title, None, "viridis")

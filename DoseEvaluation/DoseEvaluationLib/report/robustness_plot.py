@@ -4,15 +4,13 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-import matplotlib.style
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from DoseEvaluationLib.report.figures import DOTS_PER_INCH, STYLE
-from DoseEvaluationLib.report.slices import WIDTH_INCHES
+from DoseEvaluationLib.report.style import GRID, LINE, WIDTH_INCHES, save_figure, styled
 from DoseEvaluationLib.robustness import DvhBands
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.spreadsheets import write_rows
@@ -32,9 +30,9 @@ def bands_figure(bands: DvhBands, colours: Mapping[str, str]) -> Figure:
             axes.fill_between(bands.doses_gy, band.lowest_percent, band.highest_percent, color=colour, alpha=0.25, lw=0)
             axes.plot(bands.doses_gy, band.nominal_percent, color=colour, lw=1.2)
         if bands.prescription_gy:
-            axes.axvline(bands.prescription_gy, color="#27313d", lw=0.6, ls=":")
+            axes.axvline(bands.prescription_gy, color=LINE, lw=0.6, ls=":")
         axes.set(title=title, xlabel="Dose (Gy)", xlim=(0, bands.doses_gy[-1]))
-        axes.grid(color="#e4e7eb")
+        axes.grid(color=GRID)
     row[0].set(ylabel="Volume (%)", ylim=(0, 102))
     if len(panels) > 1:
         figures_gy, margin_gy = bands.structures[bands.target].figures_gy, 0.03 * bands.doses_gy[-1]
@@ -44,9 +42,9 @@ def bands_figure(bands: DvhBands, colours: Mapping[str, str]) -> Figure:
 
 def write_bands(bands: DvhBands, folder: Path, overwrite: bool = False) -> None:
     """bands.png; bands.csv, the curves; scenarios.csv, each scenario's figures; and robustness.json."""
-    with new_output(folder, overwrite) as draft, matplotlib.style.context(["default", STYLE]):
+    with new_output(folder, overwrite) as draft, styled():
         draft.mkdir()
-        _named_figure(bands).savefig(draft / "bands.png", dpi=DOTS_PER_INCH)
+        save_figure(_named_figure(bands), draft / "bands.png")
         write_rows(
             (
                 {"structure": name, "dose_gy": dose_gy}

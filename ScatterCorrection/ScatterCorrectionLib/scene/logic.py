@@ -25,6 +25,7 @@ from ScatterCorrectionLib.scene.outputs import (
     keep_scan,
 )
 from ScatterCorrectionLib.settings import (
+    PATH_SETTINGS,
     WAYS,
     CorrectionSettings,
     DeformationSettings,
@@ -92,7 +93,8 @@ class ScatterCorrectionLogic(Logic):
     ) -> Steps[Result]:
         """Write the corrected projections to the folder `out`."""
         values, job = checked_settings(CorrectionSettings, settings), ScanJob(scan, prior, model, plan)
-        folder = checked_folder(out, overwrite, job.arguments.values())
+        files = [Path(values[name]) for name in PATH_SETTINGS if values.get(name)]
+        folder = checked_folder(out, overwrite, [*job.arguments.values(), *files])
         found = yield Call(tasks.with_network(tasks.CORRECT, bool(model)), job.arguments | {"settings": values})
         headline = f"Wrote {folder.name}, with {WAYS[found['summary']['correction']]} for scatter"
         outputs = Outputs(self.moduleName, None, headline, found["notes"])

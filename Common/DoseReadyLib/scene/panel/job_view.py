@@ -6,7 +6,7 @@ from typing import Any
 
 import qt
 
-from DoseReadyLib.errors import InputError
+from DoseReadyLib.errors import InputError, explain_shortage
 from DoseReadyLib.scene.jobs import Cancelled, Job, JobFailed
 from DoseReadyLib.scene.panel.form import plain_label
 from DoseReadyLib.scene.wording import in_slicers_terms
@@ -58,8 +58,8 @@ class JobView:
         self._lines_shown = 0
         try:
             self.job = self._start()
-        except InputError as error:
-            self._rest(str(error))
+        except Exception as error:
+            self._rest(explained(error))
             return
         self._set_running(True)
         self._timer.start()
@@ -92,5 +92,7 @@ class JobView:
 def explained(error: BaseException) -> str:
     if isinstance(error, (InputError, Cancelled, JobFailed)):
         return str(error)
+    if isinstance(error, (OSError, MemoryError)):
+        return explain_shortage(error)
     logging.error("DoseReady failed.", exc_info=error)
     return f"The job failed: {error!r}. Slicer's error log has the details."

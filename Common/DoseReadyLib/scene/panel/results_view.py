@@ -92,6 +92,9 @@ class ResultsView:
         self.exported.visible = True
 
     def _open_report(self) -> None:
-        path = open_report(self.choice.value().GetNodeReference(results.REPORT_ROLE))
-        self.exported.text = f"If no browser shows the report, open {path}. It is there until Slicer ends."
+        try:
+            path = open_report(self.choice.value().GetNodeReference(results.REPORT_ROLE))
+            self.exported.text = f"If no browser shows the report, open {path}. It is there until Slicer ends."
+        except Exception as error:
+            self.exported.text = explained(error)
         self.exported.visible = True

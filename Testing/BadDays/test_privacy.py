@@ -1,0 +1,149 @@
+"""A patient's name, number and birth date are planted wherever clinics put them, and looked for in all we write."""
+
+import gzip
+import re
+import shutil
+
+import pydicom
+import pytest
+import SimpleITK as sitk
+from matplotlib.text import Text
+
+from doseready.main import main
+from DoseReadyLib.files import read_structures
+from DoseReadyLib.mask_names import mask_name
+
+WHO = "Zwolinski_8834127_19570314"
+IDENTIFIERS = re.compile(rb"zwolinski|8834127|19570314", re.IGNORECASE)
+FORMULA = "=1+1<i>$^$"
+QUICK = ("--dose-spacing-mm", 5, "--gantry-angles", 90)
+FREE_TEXT = {"LO", "SH", "ST", "LT", "PN"}
+MEANINGFUL = {"ROIName", "RescaleType", "Manufacturer", "DoseReferenceDescription"}
+
+
+def run(*words):
+    assert main([str(word) for word in words]) == 0
+
+
+def plant(file):
+    dataset = pydicom.dcmread(file)
+    for keyword in ("SeriesDescription", "StudyDescription", "ProtocolName", "ImageComments", "InstitutionName"):
+        setattr(dataset, keyword, "")
+    for element in dataset.iterall():
+        if element.VR in FREE_TEXT and element.keyword not in MEANINGFUL:
+            element.value = "Zwolinski" if element.VR == "SH" else WHO
+    dataset.PatientBirthDate, dataset.Manufacturer = "19570314", "Other"
+    for roi in dataset.get("StructureSetROISequence", ()):
+        roi.ROIName = FORMULA if roi.ROIName == "Bladder" else roi.ROIName
+    dataset.save_as(file)
+
+
+@pytest.fixture(scope="module")
+def patient(tmp_path_factory):
+    cohort = tmp_path_factory.mktemp("cohort") / WHO
+    run("generate", "--out", cohort.parent / "made", "--patients", 1, "--spacing-mm", 8, "--aligned")
+    made, folder = next((cohort.parent / "made").iterdir()), cohort / WHO
+    run("convert", made / "ct.mha", folder / "ct")
+    run("convert", made / "structures.dcm", folder / "structures.dcm", "--patient-from", folder / "ct")
+    run("plan", folder / "ct", "--structures", folder / "structures.dcm", "--out", folder / "plan.dcm", *QUICK)
+    run("recalculate", folder / "plan.dcm", folder / "ct", "--out", folder / f"{WHO}.dcm", *QUICK[:2])
+    for file in folder.rglob("*.dcm"):
+        plant(file)
+    for name, new in (("mr_t1.mha", f"mr_{WHO}.mha"), ("PTV.mha", f"{WHO}_PTV.mha"), ("ct.mha", f"{WHO}_sct.nrrd")):
+        image = sitk.ReadImage(made / name)
+        image.EraseMetaData("DoseReady")
+        image.SetMetaData("PatientName", WHO)
+        sitk.WriteImage(image, folder / new)
+    (folder / f"{WHO}.csv").write_text("HU,stopping power\n-1000,0.001\n0,1\n1500,1.8\n3000,2.5\n")
+    (folder / f"{WHO}.txt").write_text("PTV: D95 > 1 Gy\n")
+    shutil.rmtree(made.parent)
+    return folder
+
+
+def leaks(folder):
+    """DICOM output carries its patient, as it must."""
+    files = [file for file in folder.rglob("*") if file.is_file() and file.suffix != ".dcm"]
+    assert files
+    contents = {f.name: gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files}
+    return {
+        name: content[max(found.start() - 60, 0) : found.end() + 20]
+        for name, content in contents.items()
+        if (found := IDENTIFIERS.search(content) or IDENTIFIERS.search(name.encode()))
+    }
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Every text that a plot shows, and whether it would be typeset as a formula."""
+    texts, draw = {}, Text.draw
+
+    def noting(self, renderer):
+        texts[self.get_text()] = self.get_parse_math()
+        draw(self, renderer)
+
+    monkeypatch.setattr(Text, "draw", noting)
+    return texts
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "evaluate --reference ct --test WHO_sct.nrrd --plan plan.dcm --structures WHO_PTV.mha --planned-dose WHO.dcm "
+        "--calibration WHO.csv --goals-file WHO.txt --dose-spacing-mm 5 --out OUT",
+        "range plan.dcm ct --calibration WHO.csv --out OUT",
+        "dvh WHO.dcm WHO_PTV.mha --out OUT/dvh.csv",
+        "gamma WHO.dcm WHO.dcm --out OUT/gamma.nii.gz",
+        "convert ct OUT/ct.nrrd",
+        "drr ct --plan plan.dcm --pixel-mm 4 --out OUT",
+        "train .. --method fuzzy --no-deformable --ct-calibration WHO.csv --out OUT/model",
+        "synthesize mr_WHO.mha --method water --out OUT/ct.mha",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_nothing_that_a_command_writes_or_prints_names_the_patient(doseready, patient, tmp_path, drawn, command):
+    words = [word.replace("WHO", WHO).replace("OUT", str(tmp_path)) for word in command.split()]
+    result = doseready(*(patient / word if (patient / word).exists() else word for word in words), "--json")
+    assert result.code == 0, result.err
+    (tmp_path / "printed").write_text(" ".join([result.out, result.err, *drawn]), encoding="utf-8")
+    assert leaks(tmp_path) == {}
+    assert not [text for text in drawn if "mathdefault" in text]
+
+
+def test_an_earlier_patients_files_do_not_stay_beside_a_new_result(doseready, patient, tmp_path):
+    for name in ("beam_7/range.png", "mine/notes.txt"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("earlier")
+    assert doseready("range", patient / "plan.dcm", patient / "ct", "--out", tmp_path, "--overwrite").code == 0
+    assert {entry.name for entry in tmp_path.iterdir()} == {"beam_1", "mine", "range.json", "spots.csv"}
+
+
+def test_a_mask_still_answers_to_its_files_name(patient):
+    structures = read_structures(patient / f"{WHO}_PTV.mha")
+    assert structures.named(f"{WHO}_PTV").name == "PTV"
+
+
+def test_a_name_that_is_a_formula_stays_text_in_plots_and_tables(doseready, patient, tmp_path, drawn):
+    inputs = (patient / "plan.dcm", patient / "ct", "--structures", patient / "structures.dcm", *QUICK[:2])
+    assert doseready("robustness", *inputs, "--out", tmp_path).code == 0
+    assert drawn[FORMULA] is False and leaks(tmp_path) == {}
+    assert f'"\'{FORMULA}"' in (tmp_path / "bands.csv").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [
+        ("gtv", "gtv"),
+        ("PTV_70Gy", "PTV_70Gy"),
+        ("PTV_5040", "PTV_5040"),
+        ("SpinalCord", "SpinalCord"),
+        ("Doe^Jane_0412_Femur_Head_L", "Femur_Head_L"),
+        ("left lung Doe", "left lung"),
+        ("CTV_1957-03-14", "CTV"),
+        ("CTV_14-03-1957", "CTV"),
+        ("GTVp_8834127", "GTVp"),
+        ("Doe_Jane", "Structure"),
+        ("0412", "Structure"),
+    ],
+)
+def test_a_mask_keeps_only_the_anatomy_in_its_files_name(stem, name):
+    assert mask_name(stem) == name
