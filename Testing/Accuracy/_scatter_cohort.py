@@ -27,36 +27,36 @@ REAL_CTS = {
 }
 
 
-def write_cohort(folder):
+def write_cohort(folder, columns=128):
     for seed in range(1, THORAXES + 1):
         if not (folder / f"thorax_{seed:02}").exists():
-            _write_thorax(folder / f"thorax_{seed:02}", seed)
+            _write_thorax(folder / f"thorax_{seed:02}", seed, columns)
     for seed, name in enumerate(REAL_CTS, start=THORAXES + 1):
         if not (folder / name).exists():
-            _write_real(folder / name, seed)
+            _write_real(folder / name, seed, columns)
 
 
-def _write_thorax(folder, seed):
+def _write_thorax(folder, seed, columns):
     random, patient = np.random.default_rng(seed), generate("thorax", seed, spacing_mm=2.5)
     # Multiples of the golden ratio spread the sizes evenly over any run of patients.
     width = np.interp(seed * 0.618034 % 1, (0, 1), WIDTH_FACTORS)
     factors = (width, width * random.uniform(0.93, 1.07), random.uniform(0.95, 1.1))
     day, prior = (anatomy.scaled(ct, factors) for ct in (patient.ct, patient.planning_ct))
-    _write_patient(folder, day, prior, random.uniform(-1, 1, 3) * ISOCENTRE_REACH_MM, seed)
+    _write_patient(folder, day, prior, random.uniform(-1, 1, 3) * ISOCENTRE_REACH_MM, seed, columns)
 
 
-def _write_real(folder, seed):
+def _write_real(folder, seed, columns):
     """There is one CT, so it is its own prior."""
     data_set, path = REAL_CTS[folder.name]
     ct = files.read_image(real_data(data_set) / path, "CT")
     ct = anatomy.averaged(ct, anatomy.grid_about(ct, ct.GetOrigin(), 2.0))
-    _write_patient(folder, ct, ct, np.zeros(3), seed)
+    _write_patient(folder, ct, ct, np.zeros(3), seed, columns)
 
 
-def _write_patient(folder, day, prior, off_centre_mm, seed):
+def _write_patient(folder, day, prior, off_centre_mm, seed, columns):
     settings = SimulationSettings(
         frames=180,
-        columns=128,
+        columns=columns,
         isocentre_mm=tuple(centre_of_mass_mm(day) + off_centre_mm),
         treatment_couch=True,
         voxel_mm=2.0,
