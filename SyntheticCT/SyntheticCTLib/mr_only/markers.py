@@ -8,7 +8,7 @@ import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import number_in, read_lines, split_rows
+from DoseReadyLib.text_tables import count_numbers, read_lines, table_in
 
 LARGEST_BYTES = 5_000_000
 LEAST_MARKERS = 20
@@ -30,31 +30,17 @@ class Markers:
 
 def read_markers(path: Path) -> Markers:
     """The headings say which positions are the true ones: a guess would double the distortion."""
-    rows = split_rows(
-        read_lines(path, "Marker table", LARGEST_BYTES), lambda cells: _is_heading(cells) or _is_data(cells)
-    )
-    start = next((n for n, (_, cells) in enumerate(rows) if _is_heading(cells)), None)
-    if start is None:
+    table = table_in(read_lines(path, "Marker table", LARGEST_BYTES), f'Marker table "{path}"', _is_data, _is_heading)
+    if not (headings := table.headings):
         raise InputError(
             f'Marker table "{path}" has no row of headings that names each position once. '
             "Head its columns true_x, true_y, true_z, measured_x, measured_y and measured_z."
         )
-    headings = rows[start][1]
     places = [[_column(cell) for cell in headings].index(column) for column in COLUMNS]
     stated = [[UNITS_MM[word] for word in _words(headings[place]) if word in UNITS_MM] for place in places]
     if len(units_mm := {unit for some in stated for unit in some}) > 1:
         raise InputError(f'Marker table "{path}" mixes units. Give all positions in mm.')
-    found = {}
-    for line, cells in rows[start + 1 :]:
-        if cells == headings or cells[0].startswith("# "):
-            continue
-        values = [number_in(cells[place]) if place < len(cells) else None for place in places]
-        if None in values or any(cells[len(headings) :]):
-            raise InputError(
-                f'Line {line} of marker table "{path}" does not have a number under each of the six headings. '
-                "Mend it or delete it."
-            )
-        found[line] = values
+    found = table.numbers(places)
     if len(found) < LEAST_MARKERS:
         raise InputError(f'Marker table "{path}" has {len(found)} markers, and a fit needs {LEAST_MARKERS} or more.')
     positions_mm = np.array(list(found.values()), float) * max(units_mm, default=1.0)
@@ -78,4 +64,4 @@ def _is_heading(cells: list[str]) -> bool:
 
 
 def _is_data(cells: list[str]) -> bool:
-    return sum(number_in(cell) is not None for cell in cells) >= len(COLUMNS)
+    return count_numbers(cells) >= len(COLUMNS)
