@@ -23,6 +23,7 @@ BONE_BOOST = 3.0
 """Bone stands out at a set-up image's energy far more than its CT number says."""
 WHITE = 4095
 MARKS = (255, 210, 0)
+ENDINGS = (".nrrd", "_bone.nrrd", ".png", "_overlay.png", ".dcm")
 
 
 def write_drrs(drrs: Drrs, folder: Path, overwrite: bool = False) -> None:
@@ -35,7 +36,8 @@ def write_drrs(drrs: Drrs, folder: Path, overwrite: bool = False) -> None:
         notes=known.notes,
     )
     series_uid = uid.generate_uid(None)
-    with new_output(folder, overwrite) as draft:
+    earlier = [path.name.removesuffix("_bone.nrrd") for path in folder.glob("*_bone.nrrd")]
+    with new_output(folder, overwrite, [view + ending for view in earlier for ending in ENDINGS]) as draft:
         draft.mkdir()
         for number, drr in enumerate(drrs.drrs, 1):
             name, shown = drr.view.name, _scaled(values_of(drr.image)[0] + BONE_BOOST * values_of(drr.bone)[0])
