@@ -10,7 +10,7 @@ from DoseEvaluationLib.image_lines import CtPair, middle_mm, path_lengths, profi
 from DoseEvaluationLib.image_results import ImageComparison, SurfaceDistances
 from DoseEvaluationLib.image_settings import SYNTHRAD_RANGE_HU, TISSUES, ImageSettings
 from DoseEvaluationLib.metric_results import percent_text
-from DoseEvaluationLib.similarity import box_moments, gaussian_moments, ssim_and_ms_ssim
+from DoseEvaluationLib.similarity import BOX, GAUSSIAN, ssim_and_ms_ssim
 from DoseEvaluationLib.stopping_power_images import on_one_scale
 from DoseEvaluationLib.surface_distances import surface_distances
 from DoseEvaluationLib.tissue_metrics import FIVE_CLASSES, THREE_CLASSES, Tally, tissue_of
@@ -36,6 +36,7 @@ from DoseReadyLib.images import (
 )
 from DoseReadyLib.provenance import named, provenance_of
 
+_CHUNK_VOXELS = 2**16
 LEAST_TISSUE_HU = -500.0
 NOTABLY_EMPTY_FRACTION = 0.05
 POINT_OUTSIDE = "The point for profiles and path lengths lies outside the CT, so they go through the body's middle."
@@ -68,9 +69,9 @@ def compare_images(
     with progress.stage("Comparing the images", 0.25, 0.7):
         is_synthrad = settings.image_preset == "synthrad"
         compared = _as_stored(reference, test) if is_synthrad else (pair.reference_hu, pair.test_hu)
-        mae_hu, me_hu = _mean_errors_hu(*compared, region)
+        mae_hu, me_hu, _ = _mean_errors_hu(*compared, region)
         psnr_db, ssim, ms_ssim = _similarities(*compared, region, settings)
-        fov_mae_hu, fov_me_hu = _mean_errors_hu(pair.reference_hu, pair.test_hu, pair.known)
+        fov_mae_hu, fov_me_hu, _ = _mean_errors_hu(pair.reference_hu, pair.test_hu, pair.known)
     with progress.stage("Comparing tissues", 0.7, 0.8):
         reference_hu, test_hu, voxel_cc = pair.reference_hu[region], pair.test_hu[region], voxel_volume_cc(reference)
         tally = Tally.of(reference_hu, test_hu, settings.limits_hu)
@@ -135,24 +136,31 @@ def _point_mm(pair: CtPair, region: BoolArray, settings: ImageSettings) -> tuple
     return middle_mm(region, pair.grid), (POINT_OUTSIDE,) if len(asked_mm) else ()
 
 
-def _mean_errors_hu(reference_hu: FloatArray, test_hu: FloatArray, where: BoolArray) -> tuple[float, float]:
-    error_hu = (test_hu - reference_hu)[where]
-    return float(np.abs(error_hu).mean(dtype=float)), float(error_hu.mean(dtype=float))
+def _mean_errors_hu(reference_hu: FloatArray, test_hu: FloatArray, where: BoolArray) -> list[float]:
+    """Absolute, signed and squared. Slice by slice, it stays in the processor's cache."""
+    sums = np.zeros(3)
+    for reference_plane, test_plane, counted in zip(reference_hu, test_hu, where, strict=True):
+        error_hu = (test_plane - reference_plane)[counted].astype(float)
+        sums += np.abs(error_hu).sum(), error_hu.sum(), np.square(error_hu).sum()
+    return (sums / np.count_nonzero(where)).tolist()
 
 
 def _similarities(
     reference_hu: FloatArray, test_hu: FloatArray, region: BoolArray, settings: ImageSettings
 ) -> tuple[float | None, float, float]:
     """PSNR, SSIM and MS-SSIM."""
-    black_hu, moments = AIR_HU, gaussian_moments
+    black_hu, window = AIR_HU, GAUSSIAN
     if settings.image_preset == "synthrad":
-        black_hu, moments = SYNTHRAD_RANGE_HU[0], box_moments
+        black_hu, window = SYNTHRAD_RANGE_HU[0], BOX
         reference_hu, test_hu = reference_hu.clip(*SYNTHRAD_RANGE_HU), test_hu.clip(*SYNTHRAD_RANGE_HU)
-    rms_hu = math.sqrt(np.mean((test_hu[region] - reference_hu[region]) ** 2, dtype=float))
-    # Both are air outside the region, so that no window sees a couch or the edge of one field of view.
-    first, second = (np.where(region, (hu - black_hu) / settings.data_range_hu, 0) for hu in (reference_hu, test_hu))
+    rms_hu = math.sqrt(_mean_errors_hu(reference_hu, test_hu, region)[2])
+    first, second = (hu - np.float32(black_hu) for hu in (reference_hu, test_hu))
+    for values in (first, second):
+        # Both are air outside the region, so that no window sees a couch or the edge of one field of view.
+        values *= region
+        values /= settings.data_range_hu
     psnr_db = 20 * math.log10(settings.data_range_hu / rms_hu) if rms_hu else None
-    return psnr_db, *ssim_and_ms_ssim(first, second, region, moments)
+    return psnr_db, *ssim_and_ms_ssim(first, second, region, window)
 
 
 def _surfaces(pair: CtPair, region: BoolArray, settings: ImageSettings) -> dict[str, SurfaceDistances]:
@@ -198,4 +206,11 @@ def _emptiness_notes(reference_hu: FloatArray, test_hu: FloatArray) -> tuple[str
 
 
 def _correlation(first: FloatArray, second: FloatArray) -> float | None:
-    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else None
+    if not (np.ptp(first) and np.ptp(second)):
+        return None
+    means = np.array([[values.mean(dtype=float)] for values in (first, second)])
+    products = np.zeros((2, 2))
+    for start in range(0, len(first), _CHUNK_VOXELS):
+        centred = [values[start : start + _CHUNK_VOXELS] for values in (first, second)] - means
+        products += np.einsum("in,jn->ij", centred, centred)
+    return float(np.clip(products[0, 1] / np.sqrt(products[0, 0] * products[1, 1]), -1, 1))
