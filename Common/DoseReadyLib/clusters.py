@@ -5,6 +5,8 @@ import os
 import queue
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from DoseReadyLib import progress
@@ -29,6 +31,24 @@ LOCAL_CONFIG: dict[str, Any] = {
 }
 
 
+@dataclass
+class _Kept:
+    stack: ExitStack
+    wanted: tuple[str, int] | None = None
+    client: Any = None
+
+
+_kept: ContextVar[_Kept | None] = ContextVar("cluster", default=None)
+
+
+@contextmanager
+def one_cluster() -> Iterator[None]:
+    """The calls of `on_cluster` inside share their workers, which take seconds to start and to load their libraries."""
+    with ExitStack() as stack:
+        stack.callback(_kept.reset, _kept.set(_Kept(stack.enter_context(ExitStack()))))
+        yield
+
+
 def on_cluster(
     jobs: Mapping[Key, Callable[[], Result]], scheduler: str = "", workers: int | None = None
 ) -> Generator[tuple[Key, Result | Exception], None, None]:
@@ -39,7 +59,7 @@ def on_cluster(
     waiting = list(jobs)[::-1]
     running: dict[Any, Key] = {}
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    with _client(scheduler, workers) as client:
+    with _shared_client(scheduler, workers) as client:
         while waiting or running:
             present = len(client.nthreads())
             while waiting and len(running) < max(present, 1):
@@ -73,6 +93,18 @@ def _worker_environment(workers: int) -> dict[str, Any]:
     """Each worker's share of the cores."""
     threads = max((os.cpu_count() or 1) // workers, 1)
     return {"distributed.nanny.environ": dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), threads)}
+
+
+@contextmanager
+def _shared_client(scheduler: str, workers: int) -> Iterator[Any]:
+    if not (kept := _kept.get()):
+        with _client(scheduler, workers) as client:
+            yield client
+        return
+    if kept.wanted != (scheduler, workers):
+        kept.stack.close()
+        kept.client, kept.wanted = kept.stack.enter_context(_client(scheduler, workers)), (scheduler, workers)
+    yield kept.client
 
 
 @contextmanager
