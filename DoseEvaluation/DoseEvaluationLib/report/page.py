@@ -31,10 +31,6 @@ FIGURE_PATTERNS = {
 }
 
 
-def render_page(results: Mapping[str, Any], figures: Path) -> str:
-    return render("report.html", results, figures)
-
-
 def render(template: str | Path, values: Mapping[str, Any], figures: Path) -> str:
     """`template` is the name of one of ours, or the whole path of another module's."""
     path = TEMPLATES / template
