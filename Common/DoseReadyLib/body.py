@@ -30,13 +30,15 @@ DENSEST_AIR_HU = -850.0
 WATER_LIKE_HU = 60.0
 
 
-def ct_body(ct: sitk.Image) -> sitk.Image:
-    """A mask of the patient, lungs and gas included, couch and other equipment left out."""
+def ct_body(ct: sitk.Image, shown: BoolArray | None = None) -> sitk.Image:
+    """A mask of the patient, lungs and gas included, couch and other equipment left out.
+
+    `shown` marks the voxels of an upright CT in which a couch would show. By default they are all that have data.
+    """
     turned = morphology.upright(ct)
     hu, spacing = sitk.GetArrayViewFromImage(turned), spacing_zyx_mm(turned)
     solid = hu > SKIN_HU
-    if solid.any():
-        solid &= ~_couch(hu, ~no_data(turned), spacing, provenance_of(ct).patient_position)
+    solid &= ~_couch(hu, ~no_data(turned) if shown is None else shown, spacing, provenance_of(ct).patient_position)
     air_hu = float(np.clip(hu.min(), AIR_HU, DENSEST_AIR_HU))
     solid |= _lung_slabs((hu > air_hu + SLAB_ABOVE_AIR_HU) & (hu <= SKIN_HU), solid, spacing)
     core = _thick_parts(morphology.opened(solid, SHELL_RADIUS_MM, spacing), spacing)
@@ -59,13 +61,14 @@ def without_couch(ct: sitk.Image, body: sitk.Image) -> sitk.Image:
     return labelled(image_like(hu, ct), provenance_of(ct))
 
 
-def _couch(hu: FloatArray, has_data: BoolArray, spacing: FloatArray, position: str) -> BoolArray:
+def _couch(hu: FloatArray, shown: BoolArray, spacing: FloatArray, position: str) -> BoolArray:
     """[y, x]. No couch is a thick slab of water: that is part of a phantom, and is there at treatment too."""
     for level in (SKIN_HU, BLURRED_SHELL_HU):
-        if (couch := couch_region(hu > level, has_data, spacing, position)).any():
+        solid = (hu > level) & shown
+        if solid.any() and (couch := couch_region(solid, shown, spacing, position)).any():
             is_water = couch & (np.abs(hu[len(hu) // 2]) < WATER_LIKE_HU)
             return couch & (not is_thick(is_water, spacing))
-    return couch
+    return np.zeros(hu.shape[1:], bool)
 
 
 def _thick_parts(solid: BoolArray, spacing: FloatArray) -> BoolArray:
