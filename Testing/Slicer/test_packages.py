@@ -91,7 +91,7 @@ def test_the_versions_asked_for_are_the_projects_requirements():
 
 
 def test_the_installation_guide_lists_every_package():
-    guide = (Path(__file__).resolve().parents[2] / "docs" / "install.md").read_text(encoding="utf-8")
+    guide = (Path(__file__).resolve().parents[2] / "docs" / "common.md").read_text(encoding="utf-8")
     listed = re.search(r"```text\n(.*?)```", guide, re.DOTALL)[1].split()
     assert listed == [f"{name}>={oldest}" for name, oldest in INSTALLED_ON_DEMAND.items()]
 

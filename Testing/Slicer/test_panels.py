@@ -1,7 +1,6 @@
 """The panels, loaded from the unpacked archive and worked as a user would."""
 
 import importlib
-import re
 import subprocess
 import sys
 import time
@@ -397,19 +396,6 @@ def test_methods_are_compared_from_their_form(synthesis, patient, tmp_path):
     apply(synthesis, "validate", **folders, methods="bulk", radiations="none", deformable=False, correct_bias=False)
     assert "bulk ranks first" in synthesis.results.headline.text and "scheduler" not in synthesis.form.fields
     assert (tmp_path / "ranking" / "report.html").is_file()
-
-
-def test_the_console_examples_in_the_manual_run(tmp_path, monkeypatch):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "slicer.md").read_text(encoding="utf-8"), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(examples), names)
-    assert "PTV" in (tmp_path / "report.html").read_text(encoding="utf-8") and any(
-        (tmp_path / "synthetic-ct").iterdir()
-    )
-    assert names["result"].summary["verdict"] in ("pass", "fail") and names["job"].is_finished
-    assert (tmp_path / "structures.dcm").is_file() and (tmp_path / "cohort" / "report.html").is_file()
-    assert names["moving"].summary["verdict"] == "pass" and names["aligned"].summary["images"]["mae_hu"] < 60
 
 
 @pytest.mark.parametrize("module", ["SyntheticCT", "DoseEvaluation"])

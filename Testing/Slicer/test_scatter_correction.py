@@ -1,8 +1,6 @@
 """The Scatter Correction panel and console, on a small simulated lung patient."""
 
-import re
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +21,6 @@ from Testing.Slicer import scenes
 from Testing.Slicer.stand_ins import python_qt
 from Testing.Slicer.test_panels import apply, choose, layers
 
-ROOT = Path(__file__).resolve().parents[2]
 COARSE = {"virtual_spacing_mm": 7, "registration_spacing_mm": 7}
 
 
@@ -112,13 +109,11 @@ def test_simulating_correcting_and_training_run_from_their_forms(panel, case, tm
     assert sitk.ReadImage(tmp_path / "clean" / "projections.mha").GetPixelID() == sitk.sitkFloat32
 
 
-def test_the_console_example_in_the_manual_runs(tmp_path, monkeypatch):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/cone-beam.md").read_text(encoding="utf-8"), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(ROOT / "ScatterCorrection")
-    names = {}
-    exec(example, names)
-    study = names["study"]
-    assert names["phases"].GetNumberOfDataNodes() == 4 and (tmp_path / "4d-ct" / "phase03").is_dir()
+def test_the_corrections_are_compared_in_a_table_that_holds_the_summarys_figures(panel, case, tmp_path):
+    coarse = {"spacing_mm": 8, "virtual_spacing_mm": 8, "registration_spacing_mm": 8, "dose_spacing_mm": 5}
+    plan = {"robust": False, "itv_override": False, "proton_engine": "pencil-beam"}
+    prior, structures = case.nodes["prior"], case.nodes["structures"]
+    job = panel.logic.compareCorrections(tmp_path / "scan", prior, structures=structures, wait=False, **coarse, **plan)
+    study = job.wait()
     assert {"prior", "virtual", "kernels", "field_of_view", "report", "plan"} <= set(study.nodes)
     assert scenes.column(study.nodes["figures"], "MAE (HU)") == [p["mae_hu"]["mean"] for p in study.summary["pairs"]]

@@ -82,4 +82,5 @@ _COLLIMATORS = {
     (80, 5.0, 5.0): ("Agility", 0.005, 0.1, 0.4),
     (40, 10.0, 10.0): ("40-pair (MLCi or Millennium 80)", 0.012, 0.4, 0.3),
 }
+"""Typical values at 6 MV. The Agility's transmission is from Narayanasamy et al., J Appl Clin Med Phys 17(1), 2016."""
 _OTHER_COLLIMATOR = ("unrecognised", 0.015, 0.5, 0.3)
