@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_files import image_suffix, read_image_file
 from DoseReadyLib.images import bounding_box, image_like, mask_of
+from DoseReadyLib.limits import MOST_STRUCTURES, require_at_most
 from DoseReadyLib.mask_names import mask_name
 from DoseReadyLib.provenance import Provenance, provenance_of
 from DoseReadyLib.structures import Structure, StructureSet, unique_names
@@ -20,13 +21,17 @@ def read_label_map(path: Path) -> StructureSet:
     image = read_image_file(path, allow_layers=True)
     layers = _layers(image)
     present = [_labels(layer, path) for layer in layers]
-    segments = _slicer_segments(image)
+    try:
+        segments = _slicer_segments(image)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f'"{path}" describes its segments in a way that cannot be read. Save it again.') from error
+    require_at_most(len(segments), MOST_STRUCTURES, "structures", path)
     if not segments:
         stem = path.name[: -len(image_suffix(path))].removesuffix(".seg")
         segments = [(mask_name(stem) if len(present[0]) == 1 else str(label), 0, label, None) for label in present[0]]
     structures, empty = [], []
     for name, (_, layer, label, colour) in zip(unique_names([s[0] for s in segments]), segments, strict=True):
-        if layer < len(layers) and label in present[layer]:
+        if 0 <= layer < len(layers) and label in present[layer]:
             mask = image_like(layers[layer] == label, image)
             structures.append(Structure(name, mask=_cropped(mask) if len(segments) > 1 else mask, colour_rgb=colour))
         else:
@@ -69,12 +74,13 @@ def _labels(layer: np.ndarray, path: Path) -> list[int]:
 
 def _slicer_segments(image: sitk.Image) -> list[tuple[str, int, int, tuple[int, int, int] | None]]:
     """Name, layer, label and colour of each segment in a .seg.nrrd header."""
-    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys() if key.isascii()}
     segments: list[tuple[str, int, int, tuple[int, int, int] | None]] = []
     for prefix in itertools.takewhile(lambda p: f"{p}Name" in fields, (f"Segment{n}_" for n in itertools.count())):
         rgb = [round(255 * float(part)) for part in fields.get(f"{prefix}Color", "").split()]
         layer, label = int(fields.get(f"{prefix}Layer", len(segments))), int(fields.get(f"{prefix}LabelValue", 1))
-        segments.append((fields[f"{prefix}Name"], layer, label, (rgb[0], rgb[1], rgb[2]) if len(rgb) == 3 else None))
+        name = fields[f"{prefix}Name"].encode(errors="replace").decode()
+        segments.append((name, layer, label, (rgb[0], rgb[1], rgb[2]) if len(rgb) == 3 else None))
     return segments
 
 
