@@ -4,21 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
-from scipy.stats import entropy
+from scipy.special import entr
 
 from DoseReadyLib import images, morphology, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.frames import require_same_patient
 from DoseReadyLib.no_data import NO_DATA_HU, no_data
 from DoseReadyLib.provenance import named, provenance_of, with_provenance
 from DoseReadyLib.registration.ct_to_ct import register_cts
 from DoseReadyLib.registration.deformable import Deformation
-from DoseReadyLib.registration.samples import ImagePair, NoSharedRegionError
-from DoseReadyLib.registration.sequence import AIR_MARGIN_MM, BONE_HU, register
+from DoseReadyLib.registration.samples import NoSharedRegionError
+from DoseReadyLib.registration.sequence import AIR_MARGIN_MM, BONE_HU, register, scaled
 from DoseReadyLib.registration.starts import body_points_mm, centring_shifts_mm
-from DoseReadyLib.threads import one_blas_thread
 from SyntheticCTLib.preparation import BRIGHTER_TISSUE, DARKER_TISSUE, PreparedMr, prepare
 from SyntheticCTLib.settings import AlignmentSettings
 
@@ -64,6 +65,7 @@ def align(mr: sitk.Image, ct: sitk.Image, settings: AlignmentSettings) -> Alignm
 
 def align_prepared(mr: PreparedMr, ct: sitk.Image, settings: AlignmentSettings, grid: sitk.Image) -> Alignment:
     """`grid` has the MR's voxels, in the order that the result should have."""
+    require_same_patient(provenance_of(mr.grid), "MR", provenance_of(ct), "CT")
     body = ct_body(ct)
     patient = without_couch(ct, body)
     found = _register(mr, patient, body, settings)
@@ -102,7 +104,6 @@ def align_prepared(mr: PreparedMr, ct: sitk.Image, settings: AlignmentSettings, 
     )
 
 
-@one_blas_thread()
 def _register(mr: PreparedMr, ct: sitk.Image, body: sitk.Image, settings: AlignmentSettings) -> Deformation:
     if mr.is_cone_beam:
         scan = images.image_like(np.where(mr.unscanned, np.float32(images.AIR_HU), images.hu_of(mr.grid)), mr.grid)
@@ -113,17 +114,12 @@ def _register(mr: PreparedMr, ct: sitk.Image, body: sitk.Image, settings: Alignm
             fixed_has_data=~morphology.grown(mr.unscanned, (1, 2, 2)),
             control_spacing_mm=settings.control_spacing_mm,
         )
-    hu = images.hu_of(ct)
-    fixed = np.where(mr.body, np.interp(_with_bright_skin(mr), *MR_SCALE), 0).astype(np.float32)
-    beyond_data = ndimage.maximum_filter(mr.unscanned, (5, 9, 9))
-    pair = ImagePair(
-        images.image_like(fixed, mr.grid),
-        images.image_like(np.interp(hu, *CT_SCALE).astype(np.float32), ct),
-        morphology.dilated(mr.body, AIR_MARGIN_MM, mr.spacing_zyx_mm) & ~beyond_data,
-    )
+    fixed = images.image_like(scaled(_with_bright_skin(mr), MR_SCALE) * mr.body, mr.grid)
+    region = morphology.dilated(mr.body, AIR_MARGIN_MM, mr.spacing_zyx_mm) & ~morphology.grown(mr.unscanned, (2, 4, 4))
     try:
         starts_mm = _start_shifts_mm(mr, ct, body, settings.start)
-        return register(pair, starts_mm, hu > BONE_HU, settings.control_spacing_mm if settings.deformable else None)
+        spacing_mm = settings.control_spacing_mm if settings.deformable else None
+        return register(fixed, region, ct, CT_SCALE, starts_mm, spacing_mm)
     except NoSharedRegionError:
         raise InputError(
             f"The {named(ct, 'CT')} and the {named(mr.grid, 'MR')} do not overlap enough to be aligned. "
@@ -133,9 +129,12 @@ def _register(mr: PreparedMr, ct: sitk.Image, body: sitk.Image, settings: Alignm
 
 def _with_bright_skin(mr: PreparedMr) -> FloatArray:
     """Skin is dark in MR, which would draw the CT's surface in to the fat beneath it."""
-    signal, spacing = mr.anatomy, mr.spacing_zyx_mm
-    beneath = ndimage.maximum_filter(signal, morphology.window(SKIN_MM, spacing))
-    return np.where(morphology.eroded(mr.body, SKIN_MM, spacing), signal, beneath)
+    signal, spacing = mr.anatomy.copy(), mr.spacing_zyx_mm
+    skin = np.unravel_index(np.flatnonzero(mr.body & ~morphology.eroded(mr.body, SKIN_MM, spacing)), signal.shape)
+    window = morphology.window(SKIN_MM, spacing)
+    padded = np.pad(signal, [(side // 2,) * 2 for side in window], mode="edge")
+    signal[skin] = sliding_window_view(padded, window)[skin].max(axis=(1, 2, 3))
+    return signal
 
 
 def _start_shifts_mm(mr: PreparedMr, ct: sitk.Image, body: sitk.Image, start: str) -> list[FloatArray]:
@@ -155,9 +154,9 @@ def _tissue_match(mr: PreparedMr, hu: FloatArray, mask: BoolArray) -> float:
     tissues = np.digitize(ndimage.uniform_filter(hu, (1, 3, 3))[inside], TISSUE_BORDERS_HU)
     levels = np.digitize(mr.anatomy[inside], np.linspace(0.25, BRIGHTER_TISSUE + 1, 15))
     joint = np.bincount(16 * tissues + levels, minlength=64).reshape(4, 16) + 1e-9
-    of_ct, of_mr = entropy(joint.sum(axis=1)), entropy(joint.sum(axis=0))
+    of_ct, of_mr, of_both = (entr(part / joint.sum()).sum() for part in (joint.sum(axis=1), joint.sum(axis=0), joint))
     # A phantom of one material leaves nothing to explain.
-    return float((of_ct + of_mr - entropy(joint.ravel())) / of_ct) if of_ct > 0.1 else 1.0
+    return float((of_ct + of_mr - of_both) / of_ct) if of_ct > 0.1 else 1.0
 
 
 def _warped_hu(ct: sitk.Image, grid: sitk.Image, transform: sitk.Transform) -> FloatArray:

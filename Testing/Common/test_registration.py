@@ -1,14 +1,25 @@
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from DoseReadyLib.images import image_like, spacing_zyx_mm
+from DoseReadyLib.registration.ct_to_ct import CT_SCALE
 from DoseReadyLib.registration.mutual_information import MutualInformation
 from DoseReadyLib.registration.penalties import Penalties
-from DoseReadyLib.registration.samples import lattice_points
-from DoseReadyLib.registration.spline import SampledSpline, SplineGrid, adjoint, evaluate
+from DoseReadyLib.registration.placed_spline import PlacedSpline
+from DoseReadyLib.registration.sampled_spline import SampledSpline
+from DoseReadyLib.registration.samples import ImagePair, Level, apply, lattice_points
+from DoseReadyLib.registration.sampling import sample
+from DoseReadyLib.registration.sequence import scaled
+from DoseReadyLib.registration.spline import SplineGrid
+from DoseReadyLib.separable import along_axes
 
 grids = st.builds(SplineGrid, st.tuples(*[st.floats(20, 300)] * 3).map(np.array), st.tuples(*[st.integers(1, 4)] * 3))
 GRID = SplineGrid(np.array([60.0, 80.0, 100.0]), (2, 3, 3))
@@ -29,28 +40,75 @@ def penalties(rigid_share):
     return Penalties(GRID, axes, np.full(lattice_points(axes).shape[1], rigid_share), 1.0)
 
 
-@given(grids)
-def test_the_splines_adjoint_passes_the_dot_product_test(grid):
-    bases, coefficients = grid.bases(grid.dense_axes(3)), random_field(grid)
-    field = evaluate(bases, random_field(grid, 1))
-    assert np.vdot(evaluate(bases, coefficients), field) == pytest.approx(np.vdot(coefficients, adjoint(bases, field)))
+@given(grids, st.sampled_from([(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]), st.floats(0.05, 1))
+def test_a_spline_at_chosen_points_is_the_whole_one_there_and_passes_the_dot_product_test(grid, derivatives, share):
+    bases, coefficients, random = (
+        grid.bases(grid.dense_axes(3), derivatives),
+        random_field(grid),
+        np.random.default_rng(0),
+    )
+    whole = np.einsum("za,yb,xc,nabc->nzyx", *bases, coefficients, optimize=True)
+    chosen = random.random(whole.shape[1:]) < share
+    sampled, there = SampledSpline(bases, chosen), whole[:, chosen]
+    np.testing.assert_allclose(sampled(coefficients), there, atol=1e-4)
+    other = random.normal(size=there.shape).astype(np.float32)
+    assert np.vdot(coefficients, sampled.adjoint(other)) == pytest.approx(np.vdot(there, other), abs=1e-3)
 
 
-@given(grids)
-def test_a_spline_at_chosen_points_is_the_whole_one_there_and_so_is_its_adjoint(grid):
-    bases, coefficients = grid.bases(grid.dense_axes(3)), random_field(grid).astype(np.float32)
-    whole = evaluate(bases, coefficients).reshape(3, -1)
-    chosen = np.random.default_rng(0).random(whole.shape[1]) < 0.5
-    sampled, there = SampledSpline(bases, np.flatnonzero(chosen)), np.ascontiguousarray(whole[:, chosen])
-    np.testing.assert_allclose(sampled.added_to(there, coefficients), 2 * there, atol=1e-4)
-    np.testing.assert_allclose(sampled.adjoint(there), adjoint(bases, whole * chosen), atol=1e-3)
+@given(st.tuples(*[st.integers(1, 6)] * 3), st.integers(0, 999))
+def test_sampled_values_and_gradients_agree_with_scipy_inside_the_volume_and_beyond_it(shape, seed):
+    random = np.random.default_rng(seed)
+    volume = random.random(shape, np.float32)
+    at = (random.integers(-2, 7, (3, 600)) + random.uniform(0.1, 0.9, (3, 600))).astype(np.float32)
+    expected = partial(ndimage.map_coordinates, volume.astype(float), order=1, mode="nearest")
+    slopes = [(expected(at + step[:, None]) - expected(at - step[:, None])) / 0.1 for step in 0.05 * np.eye(3)]
+    gradient = at.copy()
+    np.testing.assert_allclose(sample(volume, gradient), expected(at), atol=1e-5)
+    np.testing.assert_allclose(gradient, slopes, atol=1e-5)
+
+
+@given(st.sampled_from([np.int16, np.uint16, np.float32]))
+def test_values_are_put_on_the_metrics_scale_as_numpy_interpolates_them(kind):
+    hu = np.random.default_rng(0).integers(-3000, 3000, (3, 20, 20)).astype(kind)
+    np.testing.assert_allclose(scaled(hu, CT_SCALE), np.interp(hu, *CT_SCALE), atol=1e-6)
+
+
+@given(st.tuples(*[st.floats(0.5, 3)] * 3), st.floats(2, 7))
+def test_a_ramp_keeps_its_place_in_both_images_of_a_level(spacing_mm, step_mm):
+    image = sitk.Image(np.rint(40 / np.array(spacing_mm)).astype(int).tolist(), sitk.sitkFloat32)
+    image.SetSpacing(spacing_mm)
+    pair = ImagePair(image, image, np.ones(image.GetSize()[::-1], bool))
+    ramp = image_like(
+        lattice_points(pair.lattice(spacing_zyx_mm(image))).sum(axis=0).reshape(pair.fixed_region.shape), image
+    )
+    level = Level.of(replace(pair, fixed=ramp, moving=ramp), step_mm)
+    points_mm = lattice_points(level.axes)
+    central = np.abs(points_mm).max(axis=0) < 7
+    moving = ndimage.map_coordinates(level.moving, apply(level.to_index, points_mm), order=1)
+    for values in (level.fixed_values.ravel(), moving):
+        np.testing.assert_allclose(values[central], points_mm.sum(axis=0)[central], atol=0.01)
+
+
+def test_an_even_stretch_and_a_rigid_motion_reach_the_transform_the_jacobian_and_the_strain():
+    image = sitk.Image((25, 40, 20), sitk.sitkFloat32)
+    image.SetSpacing((4, 2, 3))
+    image.SetOrigin((-300, 120, 900))
+    image.SetDirection(Rotation.from_rotvec([0.3, 0.1, -0.2]).as_matrix().ravel())
+    everywhere, motion, stretch = np.ones((20, 40, 25), bool), np.eye(4), np.diag([1.1, 0.8, 1.0, 1.0])
+    motion[:3] = np.c_[Rotation.from_rotvec([0.1, -0.2, 0.1]).as_matrix(), (5, -7, 11)]
+    pair = ImagePair(image, image, everywhere)
+    field = PlacedSpline(pair, motion, GRID, linear_field(stretch[:3, :3]).astype(np.float32))
+    point = image.TransformIndexToPhysicalPoint((3, 31, 17))
+    expected = pair.local_to_patient @ motion @ stretch @ np.linalg.inv(pair.local_to_patient) @ (*point, 1)
+    assert field.transform().TransformPoint(point) == pytest.approx(expected[:3], abs=1e-3)
+    assert (field.least_jacobian(), field.mean_strain(everywhere)) == pytest.approx((1.1 * 0.8, 0.2), abs=1e-4)
 
 
 @given(grids)
 def test_doubling_the_control_points_keeps_the_field(grid):
     axes, (finer, coefficients) = grid.dense_axes(3), grid.doubled(random_field(grid))
-    assert evaluate(finer.bases(axes), coefficients) == pytest.approx(
-        evaluate(grid.bases(axes), random_field(grid)), abs=1e-4
+    assert along_axes(finer.bases(axes), coefficients) == pytest.approx(
+        along_axes(grid.bases(axes), random_field(grid)), abs=1e-4
     )
 
 
@@ -63,7 +121,7 @@ def test_bone_may_turn_freely_but_not_shear_as_soft_tissue_may():
 
 def test_the_penalties_gradient_is_their_slope():
     cost, at, along = penalties(0.01), 12 * random_field(GRID), random_field(GRID, 1)
-    slope = (cost(at + 1e-4 * along)[0] - cost(at - 1e-4 * along)[0]) / 2e-4
+    slope = (cost(at + 0.01 * along)[0] - cost(at - 0.01 * along)[0]) / 0.02
     assert np.vdot(cost(at)[1], along) == pytest.approx(slope, rel=1e-3)
 
 

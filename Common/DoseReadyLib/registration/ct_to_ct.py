@@ -2,16 +2,15 @@
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from DoseReadyLib import images, morphology
-from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.arrays import BoolArray
 from DoseReadyLib.body import ct_body, without_couch
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import named
 from DoseReadyLib.registration.deformable import Deformation
-from DoseReadyLib.registration.samples import ImagePair, NoSharedRegionError
-from DoseReadyLib.registration.sequence import AIR_MARGIN_MM, BONE_HU, register
+from DoseReadyLib.registration.samples import NoSharedRegionError
+from DoseReadyLib.registration.sequence import AIR_MARGIN_MM, register, scaled
 from DoseReadyLib.registration.shading import without_shading
 from DoseReadyLib.registration.starts import centring_shifts_mm
 from DoseReadyLib.threads import one_blas_thread
@@ -41,15 +40,13 @@ def register_cts(
         region = morphology.dilated(images.mask_of(fixed_body), AIR_MARGIN_MM, images.spacing_zyx_mm(fixed))
     if same_pose and moving_region is not None:
         region &= images.resample_mask(images.image_like(moving_region, moving), fixed)
-    moving_hu = images.hu_of(without_couch(moving, moving_body))
-    pair = ImagePair(
-        _scaled(images.hu_of(without_couch(fixed, fixed_body)), fixed),
-        _scaled(moving_hu, moving),
-        region if fixed_has_data is None else region & fixed_has_data,
-    )
+    if fixed_has_data is not None:
+        region &= fixed_has_data
+    target = images.image_like(scaled(images.hu_of(without_couch(fixed, fixed_body)), CT_SCALE), fixed)
+    patient = without_couch(moving, moving_body)
     starts_mm = [] if same_pose else [np.zeros(3), *centring_shifts_mm(fixed_body, moving_body)]
     try:
-        return register(pair, starts_mm, moving_hu > BONE_HU, control_spacing_mm if deformable else None)
+        return register(target, region, patient, CT_SCALE, starts_mm, control_spacing_mm if deformable else None)
     except NoSharedRegionError:
         raise InputError(
             f"The {named(fixed, 'first CT')} and the {named(moving, 'second CT')} do not overlap enough to be "
@@ -63,9 +60,5 @@ def _prepared(ct: sitk.Image) -> tuple[sitk.Image, sitk.Image, BoolArray | None]
     if (level := without_shading(ct, body)) is None:
         return ct, body, None
     body = ct_body(level)
-    reach = 2 * np.ceil(SHADED_SKIN_MM / images.spacing_zyx_mm(ct)).astype(int) + 1
-    return level, body, ndimage.minimum_filter(images.mask_of(body), reach, mode="nearest")
-
-
-def _scaled(hu: FloatArray, grid: sitk.Image) -> sitk.Image:
-    return images.image_like(np.interp(hu, *CT_SCALE).astype(np.float32), grid)
+    reach = np.ceil(SHADED_SKIN_MM / images.spacing_zyx_mm(ct)).astype(int)
+    return level, body, ~morphology.grown(~images.mask_of(body), reach.tolist())

@@ -6,8 +6,10 @@ import numpy as np
 from numba import njit
 
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.registration.sampled_spline import SampledSpline
 from DoseReadyLib.registration.samples import Axes
-from DoseReadyLib.registration.spline import SplineGrid, adjoint, evaluate
+from DoseReadyLib.registration.spline import SplineGrid
+from DoseReadyLib.separable import along_axes
 
 BENDING_MM2 = 80.0
 VOLUME_WEIGHT = np.float32(0.3)
@@ -22,8 +24,9 @@ class Penalties:
     """Means over a lattice, in the units of the metric. `rigid_share` is how much of each lattice point is rigid."""
 
     def __init__(self, grid: SplineGrid, axes: Axes, rigid_share: FloatArray, stiffness: float) -> None:
-        self._slopes = [grid.bases(axes, orders) for orders in np.eye(3, dtype=int)]
-        self._rigidity = (RIGIDITY_WEIGHT * rigid_share).astype(np.float32)
+        everywhere = np.ones([len(axis) for axis in axes], bool)
+        self._slopes = [SampledSpline(grid.bases(axes, orders), everywhere) for orders in np.eye(3, dtype=int)]
+        self._rigidity = (RIGIDITY_WEIGHT * rigid_share.ravel()).astype(np.float32)
         self._stiffness = stiffness
         dense = grid.dense_axes(4)
         self._bending = [
@@ -35,10 +38,10 @@ class Penalties:
         ]
 
     def __call__(self, coefficients: FloatArray) -> tuple[float, FloatArray]:
-        bent = BENDING_MM2 * np.sum([times * evaluate(grams, coefficients) for times, grams in self._bending], axis=0)
-        slopes = [evaluate(bases, coefficients).reshape(3, -1) for bases in self._slopes]
+        bent = BENDING_MM2 * np.sum([times * along_axes(grams, coefficients) for times, grams in self._bending], axis=0)
+        slopes = [spline(coefficients) for spline in self._slopes]
         strain = _strain_penalty(*slopes, self._rigidity)
-        gradient = 2 * bent + sum(adjoint(bases, part) for bases, part in zip(self._slopes, slopes, strict=True))
+        gradient = 2 * bent + sum(spline.adjoint(part) for spline, part in zip(self._slopes, slopes, strict=True))
         return self._stiffness * (float((bent * coefficients).sum(dtype=float)) + strain), self._stiffness * gradient
 
 

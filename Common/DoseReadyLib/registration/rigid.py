@@ -10,7 +10,15 @@ from scipy.spatial.transform import Rotation
 
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.registration.samples import ImagePair, Level, NoSharedRegionError, apply
+from DoseReadyLib.registration.mutual_information import MutualInformation
+from DoseReadyLib.registration.samples import (
+    ImagePair,
+    Level,
+    NoSharedRegionError,
+    apply,
+    lattice_points,
+    require_samples,
+)
 from DoseReadyLib.threads import in_threads
 
 STEPS_MM = (7.3, 3.7)
@@ -24,16 +32,19 @@ def register_rigidly(pair: ImagePair, start_shifts_mm: Sequence[FloatArray]) -> 
     """The 4 × 4 local motion from fixed to moving points; the best of those found from each (x, y, z) shift."""
     coarse, fine = in_threads(partial(Level.of, pair), STEPS_MM)
     to_local = pair.local_to_patient[:3, :3].T
-    candidates = []
-    for shift_mm in progress.each(start_shifts_mm):
+
+    def search(shift_mm: FloatArray) -> tuple[float, FloatArray] | None:
         try:
-            candidates.append(_optimise(pair, coarse, np.r_[0, 0, 0, to_local @ shift_mm]))
+            return _optimise(coarse, np.r_[0, 0, 0, to_local @ shift_mm])
         except NoSharedRegionError:
-            continue
+            return None
+
+    searched = zip(progress.each(start_shifts_mm), in_threads(search, start_shifts_mm), strict=True)
+    candidates = [found for _, found in searched if found]
     if not candidates:
         raise NoSharedRegionError
     _, best = max(candidates, key=lambda candidate: candidate[0])
-    return _matrix(_optimise(pair, fine, best)[1])
+    return _matrix(_optimise(fine, best)[1])
 
 
 def rigid_transform(pair: ImagePair, motion: FloatArray) -> sitk.Transform:
@@ -42,11 +53,12 @@ def rigid_transform(pair: ImagePair, motion: FloatArray) -> sitk.Transform:
     return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
 
 
-def _optimise(pair: ImagePair, level: Level, start: FloatArray) -> tuple[float, FloatArray]:
+def _optimise(level: Level, start: FloatArray) -> tuple[float, FloatArray]:
     """A score that also rewards overlap, since any two slivers can be made to agree, and the parameters."""
-    to_index = pair.local_to_index(pair.moving)
-    chosen = level.shared(apply(to_index @ _matrix(start), level.points_mm))
-    metric, points = level.metric(chosen), np.ascontiguousarray(level.points_mm[:, chosen])
+    to_index, points = level.to_index, lattice_points(level.axes)
+    chosen = level.in_region.ravel() & level.inside(apply(to_index @ _matrix(start), points))
+    require_samples(chosen)
+    metric, points = MutualInformation(level.fixed_values.ravel()[chosen], level.moving), points.compress(chosen, 1)
 
     def cost(parameters: FloatArray) -> tuple[float, FloatArray]:
         value, gradient = metric(apply(to_index @ _matrix(parameters), points))
@@ -55,7 +67,7 @@ def _optimise(pair: ImagePair, level: Level, start: FloatArray) -> tuple[float, 
         return value, (by_matrix * (ahead - behind)[:, :3]).sum(axis=(1, 2)) / (2 * NUDGES_MM.max())
 
     found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxfun": 60, "ftol": 1e-6, "gtol": 1e-6})
-    still_shared = level.shared(apply(to_index @ _matrix(found.x), level.points_mm)) & chosen
+    still_shared = level.inside(apply(to_index @ _matrix(found.x), points))
     return -found.fun * np.sqrt(still_shared.sum()), found.x
 
 

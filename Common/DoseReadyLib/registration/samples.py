@@ -7,17 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from DoseReadyLib import images
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.registration.mutual_information import MutualInformation
+from DoseReadyLib.separable import along_axes, blurring, interpolating
 
 Axes = tuple[FloatArray, ...]
 """The z, y and x positions of a lattice."""
 
 _REVERSED = np.eye(4)[[2, 1, 0, 3]]
 MIN_SAMPLES = 50
+SIGMA_STEPS = 0.4
+LONGEST_VOXEL_SIGMAS = 1.5
+"""Once blurred, a fine image needs only some of its voxels."""
 
 
 class NoSharedRegionError(Exception):
@@ -57,29 +59,31 @@ class Level:
     """Fixed samples on a lattice and the moving image, both blurred to suit its step."""
 
     axes: Axes
-    points_mm: FloatArray
     fixed_values: FloatArray
     in_region: BoolArray
+    """Both [z, y, x] on the lattice."""
     moving: FloatArray
+    to_index: FloatArray
+    """4 × 4, from local positions to indices of `moving`."""
 
     @classmethod
     def of(cls, pair: ImagePair, step_mm: float) -> "Level":
-        axes = pair.lattice(step_mm)
-        points_mm = lattice_points(axes)
-        indices = apply(pair.local_to_index(pair.fixed), points_mm)
-        fixed_values = ndimage.map_coordinates(_blurred(pair.fixed, step_mm), indices, order=1, mode="nearest")
-        in_region = ndimage.map_coordinates(pair.fixed_region, indices, order=0, mode="nearest")
-        return cls(axes, points_mm, fixed_values, in_region, _blurred(pair.moving, step_mm))
+        axes, shape, sigma_mm = pair.lattice(step_mm), pair.fixed_region.shape, SIGMA_STEPS * step_mm
+        places = [a / mm + (n - 1) / 2 for a, mm, n in zip(axes, images.spacing_zyx_mm(pair.fixed), shape, strict=True)]
+        in_region = pair.fixed_region[np.ix_(*((place + 0.5).astype(int) for place in places))]
+        kept, to_kept = _thinned(pair.moving, LONGEST_VOXEL_SIGMAS * sigma_mm)
+        fixed, moving = _blurred_at(pair.fixed, sigma_mm, places), _blurred_at(pair.moving, sigma_mm, kept)
+        return cls(axes, fixed, in_region, moving, to_kept @ pair.local_to_index(pair.moving))
 
-    def shared(self, moving_indices: FloatArray) -> BoolArray:
-        """The samples to compare, given where each falls in the moving image."""
-        last = np.array(self.moving.shape)[:, None] - 0.5
-        return self.in_region & ((moving_indices >= -0.5) & (moving_indices <= last)).all(axis=0)
+    def inside(self, moving_indices: FloatArray) -> BoolArray:
+        """Which of the (3, ...) indices fall in the moving image."""
+        axes = zip(moving_indices, self.moving.shape, strict=True)
+        return np.all([(indices >= -0.5) & (indices <= count - 0.5) for indices, count in axes], axis=0)
 
-    def metric(self, chosen: BoolArray) -> MutualInformation:
-        if chosen.sum() < MIN_SAMPLES:
-            raise NoSharedRegionError
-        return MutualInformation(self.fixed_values[chosen], self.moving)
+
+def require_samples(chosen: BoolArray) -> None:
+    if np.count_nonzero(chosen) < MIN_SAMPLES:
+        raise NoSharedRegionError
 
 
 def lattice_points(axes: Axes) -> FloatArray:
@@ -92,5 +96,16 @@ def apply(matrix: FloatArray, points: FloatArray) -> FloatArray:
     return single[:3, :3] @ points + single[:3, 3:]
 
 
-def _blurred(image: sitk.Image, step_mm: float) -> FloatArray:
-    return ndimage.gaussian_filter(images.values_of(image), 0.4 * step_mm / images.spacing_zyx_mm(image), truncate=3)
+def _thinned(image: sitk.Image, longest_mm: float) -> tuple[list[FloatArray], FloatArray]:
+    """Every nth index along each axis, and the 4 × 4 from the image's indices to those of the kept voxels."""
+    counts, skips = np.array(image.GetSize()[::-1]), np.maximum(longest_mm // images.spacing_zyx_mm(image), 1)
+    firsts = (counts - 1) % skips // 2
+    to_kept = np.diag([*1 / skips, 1])
+    to_kept[:3, 3] = -firsts / skips
+    return list(map(np.arange, firsts, counts, skips)), to_kept
+
+
+def _blurred_at(image: sitk.Image, sigma_mm: float, places: list[FloatArray]) -> FloatArray:
+    values = np.asarray(sitk.GetArrayViewFromImage(image), np.float32)
+    axes = zip(values.shape, places, sigma_mm / images.spacing_zyx_mm(image), strict=True)
+    return along_axes([interpolating(n, at) @ blurring(n, sigma, truncate=3) for n, at, sigma in axes], values)
