@@ -16,12 +16,12 @@ from ScatterCorrectionLib.reconstruction.fdk import fdk
 from ScatterCorrectionLib.reconstruction.rooster import rooster
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.scanners.rtk import write_scan
-from ScatterCorrectionLib.virtual.motion import motion_of
 from Testing.Accuracy import _scatter_cases as cases
 from Testing.Benchmarks._peers import run_peer, timed
 from Testing.Benchmarks._rtk import RTK_VERSION, rtk_python
 from Testing.figures import markdown_table
 from Testing.ScatterCorrection.breathing_phantom import breathing_scan, errors_hu
+from Testing.ScatterCorrection.virtual.registered_phases import motion_of
 
 FRAMES, PIXELS, VOXEL_MM = 240, 64, 5.0
 GRID = Grid((66, 46, 56), (VOXEL_MM,) * 3)

@@ -20,7 +20,7 @@ from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.filtering import FilteredFrames
 from ScatterCorrectionLib.reconstruction.projectors import Projector, from_native, project, to_native
 from ScatterCorrectionLib.scan import FRAMES_PER_BLOCK, Scan
-from ScatterCorrectionLib.virtual import fields, flow
+from ScatterCorrectionLib.virtual import fields, flow, folds
 from ScatterCorrectionLib.virtual.carried_motion import best_mixtures, edges_in
 from ScatterCorrectionLib.virtual.day import Day
 from ScatterCorrectionLib.virtual.mid_position import from_mid_position, in_mid_position
@@ -130,7 +130,7 @@ def _main_modes(from_mid: list[Volume], edges: Volume) -> list[Volume]:
     observed = stacked[:, fields.warped(edges, from_mid[0].grid).mask].reshape(len(stacked), -1)
     modes = np.linalg.eigh(observed @ observed.T)[1][:, -MODES:]
     mixed = np.tensordot(modes @ modes.T, stacked, 1)
-    return list(in_threads(fields.unfolded, map(from_mid[0].with_values, mixed)))
+    return list(in_threads(folds.unfolded, map(from_mid[0].with_values, mixed)))
 
 
 def _attenuation(volume: Volume, scan: Scan) -> FloatArray:
