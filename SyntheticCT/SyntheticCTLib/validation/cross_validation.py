@@ -9,6 +9,7 @@ from typing import Any
 
 from DoseEvaluationLib.evaluation_settings import files_in
 from DoseReadyLib import progress
+from DoseReadyLib.clusters import one_cluster
 from DoseReadyLib.cohort_files import PatientFiles, stem
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_folder_output, new_output
@@ -40,7 +41,7 @@ def validate(cohort: Path, settings: ValidationSettings, folder: Path, overwrite
     # A worker may run in another folder.
     for_workers = ValidationSettings.from_values(values | {name: str(path.absolute()) for name, path in files.items()})
     seen = load_model(files["start_from"]).fitted.details.get(SEEN, ()) if "start_from" in files else ()
-    with work_folder(settings.work, folder) as work:
+    with work_folder(settings.work, folder) as work, one_cluster():
         run = _Run(for_workers, work, seen, cohort.is_dir())
         with progress.stage("Aligning each CT to its MR", 0.0, 0.1):
             patients = run.references(listed)
