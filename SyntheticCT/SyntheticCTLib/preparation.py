@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from DoseReadyLib import images, morphology, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.contrasts import DUAL_UTE
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.provenance import named, provenance_of
@@ -20,6 +21,8 @@ from SyntheticCTLib.settings import PreparationSettings
 DARKER_TISSUE = 1.0
 BRIGHTER_TISSUE = 3.0
 """Where the two main tissue peaks lie on the prepared scale: in a T1 image, muscle and fat. No signal is 0."""
+TISSUE_SIGNAL = 0.35
+"""Below this share of the brightest tissue at a UTE scan's later echo, a voxel is neither muscle nor fat."""
 MIN_BODY_CC = 10.0
 CONE_BEAM = "cbct"
 """The name of a cone-beam CT that stands in the place of the MRs."""
@@ -103,7 +106,9 @@ def prepare(
         if len(members) == 1:
             signals[members[0]] = _normalised(even, inside)
             continue
-        gain = np.divide(even, whole, out=np.ones_like(even), where=whole > 0) / _tissue_levels(even, inside)[0]
+        by_soft_tissue = settings.scale_ute_by_soft_tissue and names[members[0]] in DUAL_UTE
+        level = soft_level(even[inside]) if by_soft_tissue else _tissue_levels(even, inside)[0]
+        gain = np.divide(even, whole, out=np.ones_like(even), where=whole > 0) / level
         for n in members:
             signals[n] = (signals[n] * gain * DARKER_TISSUE).astype(np.float32)
     return PreparedMr(grid, tuple(signals), inside, unscanned(wholes[0], outline, spacing) | lacking, names, ratio)
@@ -114,6 +119,11 @@ def given_outline(grid: sitk.Image, body: sitk.Image) -> BoolArray:
     require_same_frame(provenance_of(grid), role, provenance_of(body), "body mask")
     images.require_overlap(grid, role, body, "body mask")
     return images.resample_mask(body, grid)
+
+
+def soft_level(signal: FloatArray) -> float:
+    """Of a UTE scan's later echo. In a thorax or a head, the darker of its two main tissues can be lung or bone."""
+    return float(np.percentile(signal[signal >= TISSUE_SIGNAL * np.percentile(signal, 90)], 30))
 
 
 def _outline(signal: FloatArray, grid: sitk.Image, body: sitk.Image | None) -> BoolArray:

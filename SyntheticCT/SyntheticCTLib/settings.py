@@ -16,6 +16,9 @@ PATH_SETTINGS = ("checkpoints", "start_from", "ct_calibration")
 @dataclass(frozen=True)
 class PreparationSettings(Settings):
     correct_bias: bool = setting(True, "Remove the slow shading of the MR.", advanced=True)
+    scale_ute_by_soft_tissue: bool = setting(
+        True, "Take the scale of UTE images from soft tissue. Otherwise it can come from lung or bone.", advanced=True
+    )
 
 
 @dataclass(frozen=True)

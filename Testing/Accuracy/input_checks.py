@@ -53,10 +53,11 @@ def measure(work):
         [
             "Inputs refused by a model of real T1 legs, from their voxels alone: no DICOM attributes or file names. "
             "No model has seen the leg that it judges. Small models are every run of consecutive legs. The margins "
-            "were chosen with these legs and other generated patients in view, so the table shows what the check can "
-            "tell apart, and is no independent test.",
+            "were chosen with these legs, these buttocks and other generated patients in view, so the table shows "
+            "what the check can tell apart, and is no independent test.",
             markdown_table(["input", "model of 12 legs", "of 3", "of 1", "`bulk`, no model"], rows),
-            f"A model of generated T1 pelvises refuses {t2} of {len(SEEDS)} generated T2 pelvises in this way.",
+            f"A model of generated T1 pelvises refuses {t2} of {len(SEEDS)} generated T2 pelvises in this way, by "
+            "their bright bladder.",
             "The uncertainty beside the real error, voxel by voxel, as means over four legs that a small forest "
             "(trained on the other nine) did not see. `validate` gives the first three figures for every method.",
             markdown_table(

@@ -42,6 +42,7 @@ class _Rule:
 _RULES = {
     "fat_ratio": _Rule("contrast", "the layer under the skin is brighter than deep tissue by a factor of", 1.4),
     "tissue_ratio": _Rule("contrast", "its two main tissues differ in signal by a factor of", 1.4),
+    "fluid_cc": _Rule("contrast", "fluid brighter than fat, as in a T2 image, fills", 2.0, 6.0, "cc"),
     "echo_time_ms": _Rule("contrast", "its echo time is", 1.8, 1.0, "ms"),
     "repetition_time_ms": _Rule("contrast", "its repetition time is", 2.0, 0.0, "ms"),
     "inversion_time_ms": _Rule("contrast", "its inversion time (0 for none) is", 1.3, 50.0, "ms"),
@@ -50,10 +51,14 @@ _RULES = {
     "section_cm2": _Rule("site", "the body's cross-section is", 1.6, 0.0, "cm²"),
     "shell_bone_share": _Rule("site", "bone or gas just under the skin, as of a skull, makes up", 1.8, 0.02, "%"),
     "deep_dark_share": _Rule("site", "lung, gas or other dark matter deep in the body makes up", 1.8, 0.06, "%"),
+    "cortex_cm2": _Rule("site", "thick cortex or gas covers, in a slice,", 2.5, 0.1, "cm²"),
     "void_mm": _Rule("metal", "the widest region without signal, which may be metal or gas, measures", 1.5, 5.0, "mm"),
     "pile_up_cc": _Rule("metal", "signal piled up beside a void, as metal causes, fills", 1.5, 1.0, "cc"),
     "metal_cc": _Rule("metal", "matter as dense as metal fills", 1.5, 2.0, "cc"),
 }
+_LESS_IN_A_CROP = ("section_cm2", "fluid_cc")
+_TELLS_ONLY_CROPS_APART = ("cortex_cm2",)
+"""A crop of a limb shows a long bone's shaft, and one of the trunk does not. Whole bodies differ in more than that."""
 
 
 def ranges_of(patients: Iterable[Traits]) -> dict[str, list[float]]:
@@ -72,9 +77,10 @@ def against_training(traits: Traits, ranges: Ranges, is_cropped: bool) -> Iterat
             continue
         rule, (low, high, count) = _RULES[trait], ranges[name]
         factor = rule.factor ** (1 + FEW_PATIENTS / count)
-        has_floor = rule.kind != "metal" and not (is_cropped and trait == "section_cm2")
+        has_floor = rule.kind != "metal" and trait not in (_LESS_IN_A_CROP if is_cropped else _TELLS_ONLY_CROPS_APART)
         least = (low + rule.offset) / factor - rule.offset if has_floor else -math.inf
-        if not least <= value <= (high + rule.offset) * factor - rule.offset:
+        most = math.inf if trait in _TELLS_ONLY_CROPS_APART else (high + rule.offset) * factor - rule.offset
+        if not least <= value <= most:
             seen = " to ".join(dict.fromkeys(map(rule.shown, (low, high))))
             where = f"in image {number}, " if number else ""
             yield Finding(rule.kind, f"{where}{rule.words} {rule.shown(value)} ({seen} in training)", rule.refuses)

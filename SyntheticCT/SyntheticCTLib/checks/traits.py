@@ -22,8 +22,12 @@ DARK, VOID = 0.55 * DARKER_TISSUE, 0.35 * DARKER_TISSUE
 PILE_UP = 1.4
 """Metal empties a region and piles its signal up beside it, this far above all other tissue. Gas only empties."""
 POCKET_MM, RIM_MM = 5.0, 8.0
+FLUID, POOL_MM = 1.08, 14.0
+"""In a T2 image urine is at least this far above the brightest fat near the skin, in a pool wider than any marrow."""
 CONE_BEAM_BONE, CONE_BEAM_METAL = 3.7, 7.9
 CUT_FACE_MM2 = 400.0
+LIMB_CM2 = 400.0
+"""An adult's trunk has a larger cross-section."""
 LEAST_VOXELS = 30
 
 
@@ -49,7 +53,14 @@ def traits_of(mr: PreparedMr) -> Traits:
     if mr.is_cone_beam:
         found["metal_cc"] = np.sum(mr.anatomy[some][deep] > CONE_BEAM_METAL) * voxel_cc
     else:
-        found |= _voids(signal, body, depth_mm > SHELL_MM[0], spacing, mr.tissue_ratio or BRIGHTER_TISSUE)
+        # Preparation stretches bright signal. This is as it was scanned, with the darker tissue at 1.
+        stretch = ((mr.tissue_ratio or BRIGHTER_TISSUE) - 1) / (BRIGHTER_TISSUE - DARKER_TISSUE)
+        scanned = 1 + (signal - DARKER_TISSUE) * stretch
+        found |= _voids(signal, scanned, body, depth_mm > SHELL_MM[0], spacing)
+        found["fluid_cc"] = _bright_pools(scanned, body, deep, spacing).sum() * voxel_cc
+        if found["section_cm2"] < LIMB_CM2:
+            dark_voxels = np.sum((signal < VOID) & (depth_mm > UNDER_SKIN_MM[1]), axis=(1, 2))[body.any(axis=(1, 2))]
+            found["cortex_cm2"] = np.percentile(dark_voxels, 75) * spacing[1] * spacing[2] / 100
         found |= {"tissue_ratio": mr.tissue_ratio} if mr.tissue_ratio else {}
         if min(under_skin.sum(), (tissue := deep & (signal > DARK)).sum()) >= LEAST_VOXELS:
             for number, contrast in enumerate(mr.contrasts):
@@ -107,15 +118,21 @@ def _section_cm2(body: BoolArray, spacing: FloatArray) -> float:
     return float(np.percentile(largest, 75) * spacing[1] * spacing[2] / 100)
 
 
-def _voids(signal: FloatArray, body: BoolArray, inner: BoolArray, spacing: FloatArray, tissue_ratio: float) -> Traits:
+def _bright_pools(scanned: FloatArray, body: BoolArray, deep: BoolArray, spacing: FloatArray) -> BoolArray:
+    outer = body & ~deep
+    if not outer.any():
+        return outer
+    is_bright = deep & (ndimage.uniform_filter(scanned, (1, 3, 3)) > FLUID * np.percentile(scanned[outer], 95))
+    return ndimage.binary_opening(is_bright, np.ones(np.maximum(np.rint(POOL_MM / spacing), 1).astype(int), bool))
+
+
+def _voids(signal: FloatArray, scanned: FloatArray, body: BoolArray, inner: BoolArray, spacing: FloatArray) -> Traits:
     """The width of the largest ball without signal, and the volume of piled-up signal beside such pockets."""
     void, radius_mm = inner & (signal < VOID), np.zeros(signal.shape, np.float32)
     if void.any():
         box = bounding_box(void)
         radius_mm[box] = ndimage.distance_transform_edt(np.pad(void[box], 1), spacing)[1:-1, 1:-1, 1:-1]
     near = morphology.grown(radius_mm > POCKET_MM, np.ceil((POCKET_MM + RIM_MM) / spacing).astype(int).tolist())
-    # Preparation stretches bright signal. This is as it was scanned, with the darker tissue at 1.
-    scanned = 1 + (signal - DARKER_TISSUE) * ((tissue_ratio - 1) / (BRIGHTER_TISSUE - DARKER_TISSUE))
     brightest = np.percentile(scanned[body & ~near], 99.5) if (body & ~near).any() else np.inf
     pile_up = near & inner & (scanned > PILE_UP * brightest)
     return {"void_mm": 2 * radius_mm.max(), "pile_up_cc": pile_up.sum() * spacing.prod() / 1000}

@@ -9,7 +9,7 @@ from DoseReadyLib.contrasts import FAT, IN_PHASE, UTE1, UTE2, WATER
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import AIR_HU
 from SyntheticCTLib.methods.protocol import Fitted, Prediction
-from SyntheticCTLib.preparation import BRIGHTER_TISSUE, DARKER_TISSUE, PreparedMr
+from SyntheticCTLib.preparation import BRIGHTER_TISSUE, DARKER_TISSUE, PreparedMr, soft_level
 from SyntheticCTLib.tissues import LUNG_HU, TISSUE_HU, Tissue, classify, lungs, tissue_hu
 
 FAT_FRACTIONS = (0.05, 0.9)
@@ -21,8 +21,6 @@ BONE_DECAY = 0.08
 """R2* above soft tissue's at which bone begins, times the gap between the echoes: 0.035/ms for 2.3 ms, as at 3 T."""
 AIR_SIGNAL = 0.22
 """Below this share of soft tissue at the ultrashort echo, a voxel is mostly air."""
-TISSUE_SIGNAL = 0.35
-"""Below this share of the brightest tissue at the later echo, a voxel is neither muscle nor fat."""
 SMOOTHING_MM = 0.6
 
 
@@ -67,7 +65,7 @@ def _fat_fraction(mr: PreparedMr) -> FloatArray | None:
 def _with_bone_and_air(soft_hu: FloatArray, mr: PreparedMr) -> FloatArray:
     """What the first echo has beyond the second comes from bone. What neither has is air."""
     first, second = _denoised(mr, UTE1), _denoised(mr, UTE2)
-    is_soft = mr.body & (np.abs(second / _soft_level(second[mr.body]) - 1) < 0.2)
+    is_soft = mr.body & (np.abs(second / soft_level(second[mr.body]) - 1) < 0.2)
     # Scaling each echo to its own soft tissue takes out that tissue's slow decay.
     first, second = (echo / np.median(echo[is_soft if is_soft.any() else mr.body]) for echo in (first, second))
     lost = np.maximum(first - second * np.exp(BONE_DECAY), 0) / CORTEX_SIGNAL
@@ -82,11 +80,6 @@ def _with_bone_and_air(soft_hu: FloatArray, mr: PreparedMr) -> FloatArray:
     tissue = np.where(bone > 0, second + bone, first)
     air = np.clip(1 - tissue, 0, 1) * morphology.grown(is_air, (1, 1, 1))
     return soft_hu + bone * (CORTEX_HU - soft_hu) + air * (AIR_HU - soft_hu)
-
-
-def _soft_level(signal: FloatArray) -> float:
-    """The prepared scale will not do: in a thorax or a head, the darker of two tissues can be lung or bone."""
-    return float(np.percentile(signal[signal >= TISSUE_SIGNAL * np.percentile(signal, 90)], 30))
 
 
 def _without_noise(magnitude: FloatArray, body: BoolArray) -> FloatArray:
