@@ -122,7 +122,8 @@ def _progress_bar() -> Iterator[None]:
 
         def show(fraction: float, label: str) -> None:
             bar.set_description_str(label, refresh=False)
-            bar.update(max(fraction - bar.n, 0.0))
+            bar.n = min(max(fraction, bar.n), 1.0)  # A sum of steps can round to more than the whole.
+            bar.update(0)
 
         with progress.listening(show):
             yield

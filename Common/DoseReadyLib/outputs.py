@@ -81,7 +81,9 @@ def _refused_as_unwritable(path: Path) -> Iterator[None]:
             way_out = "Close it in other programs, or choose another place."
         elif error.errno in (errno.ENOSPC, errno.EDQUOT, None):
             way_out = "Make room on its disk, or choose another place."
-        raise InputError(f"Output {path} cannot be written: {error.strerror or error}. {way_out}") from error
+        # A folder's copy fails with a list of every file that did not fit.
+        cause = error.args[0][0][2] if type(error) is shutil.Error else error.strerror or error
+        raise InputError(f"Output {path} cannot be written: {cause}. {way_out}") from error
 
 
 def _is_or_holds(target: Path, source: Path) -> bool:

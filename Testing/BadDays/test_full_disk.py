@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import shutil
 
 import numpy as np
 import pytest
@@ -58,6 +59,13 @@ def test_an_image_that_does_not_fit_is_refused_and_the_earlier_one_stays(tmp_pat
 @pytest.mark.parametrize("name", ["ct.nii", "ct.seq.nrrd", "dicom"])
 def test_phases_that_do_not_fit_are_refused_and_the_earlier_ones_stay(tmp_path, name):
     require_refusal(lambda seed: write_phases([noise(seed), noise(seed + 2)], tmp_path / name, True), tmp_path, 0.99)
+
+
+def test_a_folder_that_a_panel_copies_is_refused_with_one_cause(tmp_path):
+    write_image(noise(0), tmp_path / "made")
+    refusal = pytest.raises(InputError, match=r"written: \[Errno \d+\] File too large[^(]*Make room")
+    with room_for(100), refusal, new_output(tmp_path / "kept") as draft:
+        shutil.copytree(tmp_path / "made", draft)
 
 
 def test_a_transform_that_does_not_fit_is_refused_before_hdf5_can_crash(tmp_path):

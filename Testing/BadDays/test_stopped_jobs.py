@@ -102,6 +102,13 @@ def test_a_stopped_job_leaves_the_earlier_output_and_no_scratch(tmp_path, out, n
     assert name == "SIGKILL" or said[0].strip() == "doseready convert: cancelled."
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot replace a process")
+def test_the_launcher_becomes_its_command_so_that_a_signal_leaves_no_orphan():
+    script = "import run, sys; run.hand_over([sys.executable, '-c', 'import os; print(os.getpid())'])"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=Path(__file__).parents[2], stdout=subprocess.PIPE) as job:
+        assert int(job.stdout.read()) == job.pid
+
+
 @pytest.mark.parametrize("number", range(1, 8))
 def test_a_file_that_another_program_holds_open_leaves_the_whole_earlier_output(out, monkeypatch, number):
     failing_rename(monkeypatch, number, PermissionError(13, "Access is denied"))
