@@ -53,6 +53,8 @@ def read_image(
     path = search.meant_by(path)
     if _is_image_file(path):
         image = _upright(read_image_file(path))
+        if (method := provenance_of(image).synthetic_method) and image_suffix(path).startswith(".nii"):
+            image = with_provenance(image, notes=(f"The CT is synthetic ({method}). NIfTI has not kept its notes.",))
     else:
         headers = search.scan(path)
         if belonging_to and not series and path.is_dir():

@@ -233,6 +233,13 @@ def test_a_plan_without_a_frame_is_in_that_of_its_structures_and_not_of_a_later_
     assert "different frames" in doseready("recalculate", plan.filename, later, "--out", tmp_path / "dose.mha").refusal
 
 
+def test_a_deflated_file_that_swells_past_the_limit_is_refused(doseready, tmp_path, monkeypatch):
+    monkeypatch.setattr("DoseReadyLib.dicom.search.MOST_INFLATED_BYTES", 50_000)
+    dose = clinic.dose(scale=0)
+    dose.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    assert "swells" in doseready("convert", save(dose, tmp_path / "dose"), tmp_path / "dose.mha").refusal
+
+
 def test_a_contour_that_is_stored_twice_is_no_hole(doseready, tmp_path):
     structures = save(build.structure_set(("PTV", [build.square(z) for z in (0, 2, 2, 4, 6)])), tmp_path / "rs")
     found = doseready("dvh", save(clinic.dose(), tmp_path / "dose"), structures, "--json").json

@@ -43,7 +43,8 @@ def test_a_file_keeps_voxels_geometry_and_method_but_never_the_patient(tmp_path,
     assert same_grid(image, ct)
     assert np.array_equal(sitk.GetArrayFromImage(image), scan(30, -1000))
     assert provenance_of(image).synthetic_method == "bulk"
-    assert provenance_of(image).notes == (() if "nii" in suffix.lower() else notes)
+    lost = "The CT is synthetic (bulk). NIfTI has not kept its notes."
+    assert provenance_of(image).notes == ((lost,) if "nii" in suffix.lower() else notes)
     assert not any("Secret" in image.GetMetaData(key) for key in image.GetMetaDataKeys())
     assert list(path.parent.iterdir()) == [path]
 

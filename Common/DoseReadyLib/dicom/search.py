@@ -8,13 +8,16 @@ from pathlib import Path
 
 import pydicom
 from pydicom.filereader import read_file_meta_info, read_partial
-from pydicom.uid import UID, MediaStorageDirectoryStorage, RTDoseStorage
+from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, MediaStorageDirectoryStorage, RTDoseStorage
 
 from DoseReadyLib import progress
 from DoseReadyLib.dicom.datasets import PARSING_ERRORS, damaged, parsing, quietly, read_dataset
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.file_integrity import swells_past
 
 MOST_FILES = 100_000
+MOST_INFLATED_BYTES = 2**30
+_BEST_DEFLATION, _META_GROUP_START = 1032, 144
 _MOST_LISTED = 12
 _LAST_HEADER_TAG = 0x0028FFFF
 _FIRST_BYTES_WITHOUT_PREAMBLE = (b"\x02\0", b"\x08\0", b"\0\x08")
@@ -110,6 +113,8 @@ def read_header(path: Path) -> Header | None:
             has_preamble = start[128:] == b"DICM"
             if not (has_preamble or start.startswith(_FIRST_BYTES_WITHOUT_PREAMBLE)):
                 return None
+            if has_preamble:
+                _require_bounded_inflation(path)
             file.seek(0)
             passed: list[int] = []
 
@@ -180,6 +185,22 @@ def _headers(files: list[Path]) -> list[Header]:
         if header := read_header(file):
             headers.append(header)
     return headers
+
+
+def _require_bounded_inflation(path: Path) -> None:
+    """pydicom inflates a deflated file whole, even for its header."""
+    if path.stat().st_size * _BEST_DEFLATION <= MOST_INFLATED_BYTES:
+        return
+    try:
+        meta = read_file_meta_info(path)
+        start = _META_GROUP_START + meta.FileMetaInformationGroupLength
+        swells = meta.TransferSyntaxUID == DeflatedExplicitVRLittleEndian and swells_past(
+            path, start, MOST_INFLATED_BYTES
+        )
+    except PARSING_ERRORS:
+        return
+    if swells:
+        raise InputError(f'"{path}" swells to over 1 GB, the limit for a deflated file. Export it uncompressed.')
 
 
 def _stated_class(path: Path) -> str:
