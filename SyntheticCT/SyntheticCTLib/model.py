@@ -1,25 +1,19 @@
 """A trained model, and its file: arrays as safetensors, with JSON in the header. Loading one runs no code."""
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import safetensors
-import safetensors.numpy
-
-from DoseReadyLib import __version__
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output
+from DoseReadyLib.model_files import ModelFormat
 from SyntheticCTLib.methods import TRAINED_METHODS
 from SyntheticCTLib.methods.protocol import Fitted, trained_method_named
 from SyntheticCTLib.model_header import HEADER_KEY
 from SyntheticCTLib.settings import PreparationSettings
 from SyntheticCTLib.training_cts import TrainingCts
 
-FORMAT_VERSION = 3
+_FORMAT = ModelFormat(HEADER_KEY, 3, "DoseReady", "train")
 
 
 @dataclass(frozen=True)
@@ -66,46 +60,33 @@ class Model:
 
 
 def save_model(model: Model, path: Path | str, overwrite: bool = False) -> None:
-    header = {"format_version": FORMAT_VERSION, "written_by": __version__} | model.summary()
-    with new_output(Path(path), overwrite) as draft:
-        draft.write_bytes(safetensors.numpy.save(model.fitted.arrays, {HEADER_KEY: json.dumps(header)}))
+    _FORMAT.save(path, model.summary(), model.fitted.arrays, overwrite)
 
 
 def load_model(path: Path | str) -> Model:
-    if not Path(path).is_file():
-        raise InputError(f'There is no model file "{path}". Make one with "doseready train".')
-    damaged = InputError(f'"{path}" is not a DoseReady model, or is damaged or cut short. Copy or train it again.')
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()[HEADER_KEY])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
-        is_known = header["format_version"] <= FORMAT_VERSION and header["method"] in TRAINED_METHODS
-        model = _model(header, arrays) if is_known else None
-        is_sound = model is None or trained_method_named(model.method).is_sound(model.fitted, model.contrasts)
-    except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
-        raise damaged from error
-    if model is None:
-        raise InputError(
-            f'Model "{path}" was made by a newer DoseReady than this one ({__version__}). Upgrade to use it.'
-        )
-    if not is_sound:
-        raise damaged
-    return model
+    return _FORMAT.load(path, _model)
 
 
-def _model(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
-    return Model(
+def _model(header: dict[str, Any], arrays: dict[str, Any]) -> Model | None:
+    if header["method"] not in TRAINED_METHODS:
+        return None
+    model = Model(
         header["method"],
         Fitted(arrays, header["details"], tuple(map(float, header["held_out_mae_hu"]))),
         int(header["contrasts"]),
         int(header["patients"]),
-        PreparationSettings.from_values(header["preparation"]),
-        header["training_settings"],
+        # A model from before that setting learned without it.
+        PreparationSettings.from_values({"scale_ute_by_soft_tissue": False} | header["preparation"]),
+        dict(header["training_settings"]),
         bool(header["simulated"]),
         tuple(map(str, header.get("contrast_names", ()))),
         {name: _range(*values) for name, values in dict(header.get("input_ranges", {})).items()},
         _training_cts(**header.get("training_cts", {})),
     )
+    is_named = len(model.contrast_names) in (0, model.contrasts)
+    if not (is_named and trained_method_named(model.method).is_sound(model.fitted, model.contrasts)):
+        raise ValueError("not sound")
+    return model
 
 
 def _range(low: float, high: float, count: int) -> list[float]:
@@ -115,4 +96,6 @@ def _range(low: float, high: float, count: int) -> list[float]:
 
 
 def _training_cts(tube_voltages_kv: Sequence[float] = (), **others: Any) -> TrainingCts:
+    if not all(isinstance(value, type(getattr(TrainingCts(), name))) for name, value in others.items()):
+        raise TypeError("not a record of training CTs")
     return TrainingCts(tube_voltages_kv=[float(kv) for kv in tube_voltages_kv], **others)

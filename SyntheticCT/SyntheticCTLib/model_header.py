@@ -13,5 +13,5 @@ def method_of(path: Path) -> str:
         with path.open("rb") as file:
             header = file.read(min(int.from_bytes(file.read(8), "little"), LONGEST_HEADER_BYTES))
         return str(json.loads(json.loads(header)["__metadata__"][HEADER_KEY])["method"])
-    except (OSError, LookupError, TypeError, ValueError):
+    except (OSError, LookupError, TypeError, ValueError, RecursionError):
         return ""

@@ -6,14 +6,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from DoseReadyLib import __version__
-from DoseReadyLib.errors import InputError
-from ScatterCorrectionLib.scatter.array_files import FAULTS, read_arrays, read_header, write_arrays
+from DoseReadyLib.model_files import ModelFormat
 from ScatterCorrectionLib.scatter.forms import FORMS
 from ScatterCorrectionLib.scatter.protocols import ScanProtocol
 
-FORMAT_VERSION = 1
 HEADER_KEY = "doseready_scatter"
+_FORMAT = ModelFormat(HEADER_KEY, 1, "ScatterNet", "train-scatter")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,34 +40,15 @@ class ScatterModel:
 
 
 def save_model(model: ScatterModel, path: Path | str, overwrite: bool = False) -> None:
-    header = {"format_version": FORMAT_VERSION, "written_by": __version__} | model.summary()
-    write_arrays(Path(path), model.weights, HEADER_KEY, header, overwrite)
+    _FORMAT.save(path, model.summary(), model.weights, overwrite)
 
 
 def load_model(path: Path | str) -> ScatterModel:
-    if not Path(path).is_file():
-        raise InputError(f'There is no model file "{path}". Make one with "doseready train-scatter".')
-    damaged = InputError(
-        f'"{path}" is not a ScatterNet model, or is damaged or cut short. Copy it again, or make one with '
-        '"doseready train-scatter".'
-    )
-    try:
-        header = read_header(Path(path), HEADER_KEY)
-        model = _model(header, read_arrays(Path(path))) if header["format_version"] <= FORMAT_VERSION else None
-        is_sound = model is None or (model.protocols and _weights_fit(model))
-    except FAULTS as error:
-        raise damaged from error
-    if model is None:
-        raise InputError(
-            f'Model "{path}" was made by a newer DoseReady than this one ({__version__}). Upgrade to use it.'
-        )
-    if not is_sound:
-        raise damaged
-    return model
+    return _FORMAT.load(path, _model)
 
 
 def _model(header: dict[str, Any], weights: dict[str, NDArray[Any]]) -> ScatterModel:
-    return ScatterModel(
+    model = ScatterModel(
         str(header["form"]),
         weights,
         tuple(ScanProtocol.from_values(values) for values in header["protocols"]),
@@ -80,6 +59,9 @@ def _model(header: dict[str, Any], weights: dict[str, NDArray[Any]]) -> ScatterM
         int(header["steps"]),
         dict(header["training_settings"]),
     )
+    if not (model.protocols and _weights_fit(model)):
+        raise ValueError("not sound")
+    return model
 
 
 def _weights_fit(model: ScatterModel) -> bool:
