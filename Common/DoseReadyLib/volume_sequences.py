@@ -6,10 +6,10 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from DoseReadyLib.errors import InputError
-from DoseReadyLib.image_checks import require_finite, require_size_within_limit
-from DoseReadyLib.image_files import image_suffix, kept_in_header, stored_provenance
+from DoseReadyLib.image_checks import require_size_within_limit
+from DoseReadyLib.image_files import image_suffix, kept_in_header, read_header, read_voxels
 from DoseReadyLib.images import AIR_HU, index_to_patient
+from DoseReadyLib.limits import MOST_PHASES, require_at_most
 from DoseReadyLib.provenance import METADATA_KEY, provenance_of, with_provenance
 from DoseReadyLib.regridding import is_sheared, without_shear
 
@@ -18,27 +18,19 @@ def frame_count(path: Path) -> int:
     """1 for any file that is not a sequence."""
     if image_suffix(path) not in (".nrrd", ".nhdr"):
         return 1
-    reader = _reader(path)
-    try:
-        reader.ReadImageInformation()
-    except RuntimeError as error:
-        raise _damaged(path) from error
+    reader = read_header(path)
     is_sequence = ".seq." in path.name.lower() or any(" index " in key for key in reader.GetMetaDataKeys())
     if not is_sequence or reader.GetDimension() != 3:
         return 1
+    require_at_most(reader.GetNumberOfComponents(), MOST_PHASES, "phases", path)
     require_size_within_limit((*reader.GetSize(), reader.GetNumberOfComponents()), str(path))
     return int(reader.GetNumberOfComponents())
 
 
 def read_frame(path: Path, index: int) -> sitk.Image:
     """One CT of a sequence. The format interleaves the frames, so all are in memory for a moment."""
-    try:
-        frames = _reader(path).Execute()
-        frame, provenance = sitk.VectorIndexSelectionCast(frames, index), stored_provenance(frames)
-    except (RuntimeError, ValueError) as error:
-        raise _damaged(path) from error
-    require_finite(sitk.GetArrayViewFromImage(frame), str(path))
-    frame = with_provenance(frame, provenance, source=str(path))
+    frames = read_voxels(read_header(path), path)
+    frame = with_provenance(sitk.VectorIndexSelectionCast(frames, index), provenance_of(frames))
     return without_shear(frame, AIR_HU) if is_sheared(frame) else frame
 
 
@@ -65,14 +57,3 @@ def write_sequence(frames: Sequence[sitk.Image], path: Path) -> None:
         file.write("\n".join([*lines, "", ""]).encode("ascii"))
         for frame in frames:
             file.write(sitk.GetArrayViewFromImage(frame).astype("<f4").tobytes())
-
-
-def _reader(path: Path) -> sitk.ImageFileReader:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.SetImageIO("NrrdImageIO")
-    return reader
-
-
-def _damaged(path: Path) -> InputError:
-    return InputError(f'"{path}" is truncated or damaged, or is not an NRRD file. Copy or save it again.')

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import number_in
+from DoseReadyLib.limits import MOST_FRAMES, require_at_most
+from DoseReadyLib.text_tables import LARGEST_TABLE_BYTES, number_in
 from ScatterCorrectionLib.geometry import Geometry
 from ScatterCorrectionLib.scanners.recording import (
     LONGEST_SIDE,
@@ -47,11 +48,12 @@ def read(folder: Path) -> Recording:
             "version 5. Copy it too, or convert an older scan with RTK."
         )
     root, files = read_xml(listings[0]), numbered(files_in(folder, r".*\.his"))
-    entries = {int(entry.number("Seq")): entry for entry in root.all("Frame")}
+    require_at_most(len(listed := root.all("Frame")), MOST_FRAMES, "frames", root.path)
+    entries = {int(entry.number("Seq")): entry for entry in listed}
     if len(files) == len(entries):
         # Anonymisers may number the files anew.
         files = dict(zip(sorted(entries), files.values(), strict=True))
-    if len(entries) != len(root.all("Frame")) or not files.keys() <= entries.keys():
+    if len(entries) != len(listed) or not files.keys() <= entries.keys():
         raise InputError(
             f'"{root.path}" does not list each of the {len(files)} frames beside it once. Give the files of one scan.'
         )
@@ -129,7 +131,8 @@ def _calibration(folder: Path) -> tuple[str | None, float | None]:
     """From XVI's reconstruction settings: the filter, and the counts per mAs of its flood field."""
     filter_name = None
     for file in (file for inner in files_in(folder, "Reconstruction") for file in files_in(inner, r".*\.INI(\.XVI)?")):
-        values = dict(re.findall(r"^ *(\w+) *= *(\S+)", file.read_text("latin-1").lower(), re.MULTILINE))
+        with file.open(encoding="latin-1") as settings:
+            values = dict(re.findall(r"^ *(\w+) *= *(\S+)", settings.read(LARGEST_TABLE_BYTES).lower(), re.MULTILINE))
         if not (flood := {"f0": "floodimageopen", "f1": "floodimagefilter"}.get(values.get("kvfilter", ""))):
             continue
         filter_name = values["kvfilter"].upper()

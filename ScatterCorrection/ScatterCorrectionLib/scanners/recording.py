@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.limits import MOST_FRAMES, require_at_most
 from DoseReadyLib.provenance import Provenance
 from ScatterCorrectionLib.geometry import Geometry
 
@@ -95,6 +96,7 @@ def numbered(files: Iterable[Path]) -> dict[int, Path]:
                 f'"{file.parent}" holds two files for one frame, {found[int(digits[0])].name} and {file.name}. '
                 "Keep one scan in a folder, and no copies."
             )
+        require_at_most(len(found), MOST_FRAMES, "frames", file.parent)
     return dict(sorted(found.items()))
 
 

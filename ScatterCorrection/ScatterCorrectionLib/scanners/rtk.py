@@ -14,6 +14,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_files import image_suffix, read_image_file, write_image_file
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.provenance import Provenance
+from DoseReadyLib.text_tables import LARGEST_NUMBER, read_text
 from DoseReadyLib.threads import in_threads
 from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.scanners.recording import Frames, Recording, files_in
@@ -126,7 +127,7 @@ def _write_stack(values: NDArray[Any], pixel_mm: tuple[float, float], path: Path
 def _with_details(recording: Recording, folder: Path) -> Recording:
     path = folder / DETAILS_NAME
     try:
-        details = json.loads(path.read_bytes())
+        details = json.loads(read_text(path, "The scan's file"))
         if "doseready_scan" not in details:
             return recording.noted(_AXES_NOTE)
         if details["doseready_scan"] != FORMAT_VERSION:
@@ -146,7 +147,7 @@ def _with_details(recording: Recording, folder: Path) -> Recording:
             raise ValueError
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(
             f'"{path}" is damaged, or belongs to other projections than those beside it. Copy the scan again.'
         ) from error
@@ -160,10 +161,12 @@ def _with_details(recording: Recording, folder: Path) -> Recording:
 
 
 def _positive(value: Any) -> float | None:
-    if value is not None and not 0 < value < np.inf:
+    if value is not None and not 0 < value < LARGEST_NUMBER:
         raise ValueError
     return value
 
 
 def _finite(values: Any, count: int) -> NDArray[np.float64]:
-    return np.asarray_chkfinite(values, float).reshape(count)
+    if not (np.abs(numbers := np.array(values, float).reshape(count)) < LARGEST_NUMBER).all():
+        raise ValueError
+    return numbers

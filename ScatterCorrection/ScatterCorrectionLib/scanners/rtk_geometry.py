@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.limits import MOST_FRAMES, require_at_most
 from ScatterCorrectionLib.geometry import Geometry
 from ScatterCorrectionLib.scanners.xml_files import Element, read_xml
 
@@ -98,6 +99,7 @@ def _parameters(root: Element) -> Parameters:
     """A value holds from where it stands until the file gives another, as in RTK."""
     if root.name != ROOT_NAME.lower() or root.node.get("version") not in ("2", "3"):
         raise InputError(f'"{root.path}" is not an RTK geometry of version 2 or 3. Write it again with RTK.')
+    require_at_most(len(root.all("Projection")), MOST_FRAMES, "frames", root.path)
     rows: list[list[float]] = []
     current, matrices = dict(_DEFAULTS), {}
     for child in root.children():

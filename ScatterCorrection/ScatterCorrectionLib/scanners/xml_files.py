@@ -1,15 +1,14 @@
 """XML as scanners write it: with or without a namespace, in any letter case, and with a decimal point or comma."""
 
 import functools
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.text_tables import number_in
 
-LARGEST_XML_BYTES = 50_000_000
-LARGEST_NUMBER = 1e15
+LARGEST_XML_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,8 @@ class Element:
     def optional_number(self, *names: str) -> float | None:
         if not (text := self.text(*names)):
             return None
-        with suppress(ValueError):
-            if abs(number := float(text.replace(",", "."))) < LARGEST_NUMBER:
-                return number
+        if (number := number_in(text)) is not None:
+            return number
         raise InputError(f'"{self.path}" gives {names[0]} as {text[:30]!r}, which is no number. Export it again.')
 
     def number(self, *names: str) -> float:
