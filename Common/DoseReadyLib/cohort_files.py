@@ -1,5 +1,6 @@
 """The files of a cohort's patients, from a folder of patient folders or from a CSV list."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_files import image_suffix
-from DoseReadyLib.text_tables import read_lines, split_rows
+from DoseReadyLib.text_tables import UNREADABLE, read_lines, table_in
 
 Roles = Mapping[str, re.Pattern[str]]
 """What a file or a column may be called, in lower case and without a suffix, for each part that it can play."""
@@ -94,22 +95,23 @@ def _from_table(table: Path, roles: Roles, columns: Sequence[str]) -> list[Patie
     def is_header(cells: list[str]) -> bool:
         return set(columns) <= {_role(cell, roles) for cell in cells}
 
-    lines = ["" if line.lstrip().startswith("#") else line for line in read_lines(table, "Cohort list")]
-    rows = split_rows(lines, is_header)
-    header = next((n for n, (_, cells) in enumerate(rows) if is_header(cells)), None)
-    if header is None:
+    listed = table_in(read_lines(table, "Cohort list"), f'Cohort list "{table}"', is_heading=is_header)
+    if not listed.headings:
         names = " and ".join(f'"{column}"' for column in columns)
         raise InputError(f'Cohort list "{table}" has no header row that names the columns {names}.')
-    titles = [cell.lower() for cell in rows[header][1]]
+    titles = [cell.lower() for cell in listed.headings]
     patients = []
-    for line, cells in rows[header + 1 :]:
+    for line, cells in listed.rows:
         where, fault = f'Line {line} of cohort list "{table}"', ""
         filled = [(_role(title, roles), title, cell) for title, cell in zip(titles, cells, strict=False) if cell]
         found = tuple((role, table.parent / cell.replace("\\", "/")) for role, _, cell in filled if role)
         if any(cells[len(titles) :]):
             fault = f"{where} has more cells than the header. Put quotes round a path that holds the separator."
-        elif missing := [path for _, path in found if not path.exists()]:
-            fault = f'{where} names "{missing[0]}", which does not exist.'
+        elif any(UNREADABLE in path.as_posix() for _, path in found):
+            fault = f"{where} names a file in letters that are not UTF-8. Save the list as CSV in UTF-8."
+        # Path.exists raises for a name that no file can have.
+        elif missing := [path for _, path in found if not os.path.exists(path)]:  # noqa: PTH110
+            fault = f'{where} names "{missing[0]!s:.500}", which does not exist.'
         name = next((cell for _, title, cell in filled if title.startswith(("id", "patient", "name", "case"))), "")
         used = tuple(title for role, title, _ in filled if role)
         patients.append(PatientFiles(name or f"line {line}", where, found, fault, used))

@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.text_tables import could_be_thousands, number_in
 
 _NUMBER = r"(?:\d+(?:[.,]\d+)?|\.\d+)(?:e[-+]\d\d?)?"
 _UNIT = r"(?:c?Gy(?:\s*\(RBE\)|\s*RBE|E)?|CGE|%|cc|cm3|ml)"
@@ -137,7 +138,7 @@ def _quantity(match: re.Match[str]) -> tuple[str, float, str]:
         index = match["index"].upper()
         return "RTOG CI" if index.startswith("RTOG") else index[-2:], 0.0, ""
     if match["a"]:
-        a = float(match["a"].replace(",", "."))
+        a = _number(match["a"])
         if abs(a) > HIGHEST_GEUD_A:
             raise ValueError(f"needs an a from -{HIGHEST_GEUD_A} to {HIGHEST_GEUD_A}.")
         return "gEUD", a, ""
@@ -156,14 +157,19 @@ def _quantity(match: re.Match[str]) -> tuple[str, float, str]:
     return letter, at, unit or "Gy"
 
 
+def _number(text: str) -> float:
+    if (value := number_in(text)) is None:
+        raise ValueError("has a number that is far too large.")
+    return value
+
+
 def _amount(number: str, unit: str) -> tuple[float, str]:
     """In Gy, cc, % or no unit."""
     unit = unit.lower()
-    if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number) and ("," in number or unit.startswith(("cgy", "cc", "cm", "ml"))):
+    if could_be_thousands(number) and ("," in number or unit.startswith(("cgy", "cc", "cm", "ml"))):
         raise ValueError(f"has {number}, which could be thousands or decimals. Leave out the mark, or add a last 0.")
-    value = float(number.replace(",", "."))
-    if unit.startswith("cgy"):
-        return value / 100, "Gy"
+    value = _number(number)
+    value /= 100 if unit.startswith("cgy") else 1
     unit = unit if unit in ("", "%") else "cc" if unit in ("cc", "cm3", "ml") else "Gy"
     if unit == "Gy" and value > HIGHEST_GY:
         raise ValueError(f"has {value:g} Gy, which no treatment gives. Write cGy if that is meant.")

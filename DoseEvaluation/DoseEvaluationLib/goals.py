@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from DoseEvaluationLib.goal_files import read_goals
 from DoseEvaluationLib.goal_text import INDICES, Goal, parse_goals
 from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.metric_settings import GIVE_PRESCRIPTION, DvhSettings
@@ -15,7 +16,6 @@ from DoseReadyLib.errors import InputError
 RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 DECIMALS = 4
 """A value is rounded, so that exactly the limit is not decided by single precision."""
-LARGEST_FILE_BYTES = 2**17
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class GoalResult:
 
 def goals_of(settings: DvhSettings) -> tuple[Goal, ...]:
     """Those in the file, then those typed."""
-    return (_read_goals(Path(settings.goals_file)) if settings.goals_file else ()) + parse_goals(settings.goals)
+    return (read_goals(Path(settings.goals_file)) if settings.goals_file else ()) + parse_goals(settings.goals)
 
 
 def require_checkable(settings: DvhSettings, names: Collection[str] | None, prescription_gy: float | None) -> None:
@@ -59,20 +59,6 @@ def check_goals(goals: Iterable[Goal], histograms: Mapping[str, Dvh], target: st
         value = _value(goal, histograms[name])
         results.append(GoalResult(goal, name, value, _outcome(goal, value, histograms[name].covered_fraction)))
     return tuple(results)
-
-
-def _read_goals(path: Path) -> tuple[Goal, ...]:
-    try:
-        if path.stat().st_size > LARGEST_FILE_BYTES:
-            raise InputError(f'Goals file "{path}" is over {LARGEST_FILE_BYTES // 1024} kB. Give a list of goals.')
-        goals = parse_goals(path.read_text(encoding="utf-8-sig"), f'"{path}"')
-    except OSError as error:
-        raise InputError(f'Goals file "{path}" cannot be read: {error.strerror}. Check the path.') from error
-    except UnicodeDecodeError as error:
-        raise InputError(f'Goals file "{path}" is not UTF-8 text. Save it as UTF-8, one goal a line.') from error
-    if not goals:
-        raise InputError(f'Goals file "{path}" holds no goal. Write one a line, such as "PTV: D95% >= 57 Gy".')
-    return goals
 
 
 def _require_prescription(goal: Goal, prescription_gy: float | None) -> None:

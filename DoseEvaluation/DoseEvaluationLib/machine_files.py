@@ -9,7 +9,7 @@ from typing import Any
 
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import new_output
-from DoseReadyLib.text_tables import read_lines
+from DoseReadyLib.text_tables import read_text
 
 FORMAT_VERSION = 1
 LONGEST_NAME = 64
@@ -17,13 +17,14 @@ LONGEST_NAME = 64
 
 def is_machine_file(path: Path) -> bool:
     """Whether it is JSON, rather than a clinic's own table."""
-    return "".join(read_lines(path, "Machine file")).lstrip().startswith("{")
+    return read_text(path, "Machine file").lstrip().startswith("{")
 
 
 def read_machine_file(path: Path, radiation: str) -> tuple[str, dict[str, Any]]:
     """The machine's name, and every entry but the format version, the radiation and the name."""
+    text = read_text(path, "Machine file")
     try:
-        contents = json.loads("\n".join(read_lines(path, "Machine file")), object_pairs_hook=_without_repeats)
+        contents = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f'Machine file "{path}" is not valid JSON ({error}). Give a {radiation} machine\'s file.'
@@ -40,10 +41,10 @@ def read_machine_file(path: Path, radiation: str) -> tuple[str, dict[str, Any]]:
             raise InputError(
                 f'Machine file "{path}" describes a {found} machine. Give a {radiation} machine for this plan.'
             )
-        name = contents.pop("name")
-        if not (isinstance(name, str) and name.isprintable() and 0 < len(name.strip()) <= LONGEST_NAME):
+        name = " ".join(stated.split()) if isinstance(stated := contents.pop("name"), str) else ""
+        if not (name.isprintable() and 0 < len(name) <= LONGEST_NAME):
             raise ValueError(f'"name" must be one line of up to {LONGEST_NAME} characters')
-    return name.strip(), contents
+    return name, contents
 
 
 def write_machine_file(
@@ -63,7 +64,7 @@ def interpreting(path: Path) -> Iterator[None]:
         raise
     except KeyError as error:
         raise InputError(f'Machine file "{path}" lacks the entry "{error.args[0]}". Add it.') from error
-    except (TypeError, ValueError, AttributeError, IndexError, OverflowError) as error:
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError) as error:
         raise InputError(f'Machine file "{path}" cannot be used: {error}. Correct it.') from error
 
 

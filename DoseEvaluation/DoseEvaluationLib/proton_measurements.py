@@ -9,7 +9,7 @@ import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import number_in, read_lines, split_rows
+from DoseReadyLib.text_tables import count_numbers, read_lines, table_in
 
 LARGEST_BYTES = 20_000_000
 FEWEST_POINTS = 8
@@ -58,22 +58,22 @@ def read_measurements(paths: Sequence[Path]) -> tuple[list[DepthDose], list[Spot
 
 def _read(path: Path) -> list[DepthDose | SpotProfile]:
     lines = read_lines(path, "Measurement", LARGEST_BYTES)
-    rows = split_rows(lines, lambda cells: _is_data(cells) or _is_heading(path, cells))
-    top = next((at for at, (_, cells) in enumerate(rows) if _is_heading(path, cells)), None)
-    columns = {} if top is None else _columns(path, rows[top][1])
+    table = table_in(lines, f'Measurement "{path}"', _is_data, lambda cells: _is_heading(path, cells))
+    columns = _columns(path, table.headings)
     is_depth = "depth" in columns
-    if top is None or is_depth == ({"plane", "axis", "position"} <= set(columns)):
+    if is_depth == ({"plane", "axis", "position"} <= set(columns)):
         raise InputError(f'Measurement "{path}" lacks a heading. {_LAYOUT}')
-    headings = [_plain(cell) for cell in rows[top][1]]
+    headings = [_plain(cell) for cell in table.headings]
     along = "depth" if is_depth else "position"
+    scales = {name: _scale(name, headings[at]) for name, at in columns.items() if name != "axis"}
     curves: dict[tuple[float, ...], dict[float, float]] = {}
-    for line, cells in rows[top + 1 :]:
-        # A comment, but not a spreadsheet's error such as #REF!.
-        if re.match(r"#(?![A-Z/0]+[!?]|N/A|#)", cells[0]) or not any(re.match(r"\W*\d", cell) for cell in cells):
-            continue
-        row = {name: _value(name, headings[at], cells[at] if at < len(cells) else "") for name, at in columns.items()}
-        if np.isnan(list(row.values())).any() or any(cells[len(headings) :]):
-            raise InputError(f'Measurement "{path}" lacks a plain value under a heading in line {line}. Correct it.')
+    cells = dict(table.rows)
+    for line, values in table.numbers(columns[name] for name in scales).items():
+        row = {name: value * scale for (name, scale), value in zip(scales.items(), values, strict=True)}
+        if not is_depth:
+            if (axis := _plain("".join(cells[line][columns["axis"] :][:1]))) not in ("x", "y"):
+                raise InputError(f'Measurement "{path}" lacks the axis x or y in line {line}. Correct it.')
+            row["axis"] = "xy".index(axis)
         key = (row["energy"], row.get("radius", np.inf)) if is_depth else (row["energy"], row["plane"], row["axis"])
         if curves.setdefault(key, {}).setdefault(row[along], row["dose"]) != row["dose"]:
             raise InputError(f'Measurement "{path}" gives a point a second dose in line {line}. Keep one scan of it.')
@@ -91,7 +91,7 @@ def _read(path: Path) -> list[DepthDose | SpotProfile]:
 
 
 def _is_data(cells: list[str]) -> bool:
-    return sum(number_in(cell) is not None for cell in cells) >= 3
+    return count_numbers(cells) >= 3
 
 
 def _is_heading(path: Path, cells: list[str]) -> bool:
@@ -111,9 +111,6 @@ def _columns(path: Path, cells: list[str]) -> dict[str, int]:
     return columns
 
 
-def _value(name: str, heading: str, cell: str) -> float:
-    """Lengths in mm and an axis as its index. NaN for anything else."""
-    if name == "axis":
-        return {"x": 0, "y": 1}.get(_plain(cell), np.nan)
-    number = number_in(cell)
-    return np.nan if number is None else number * (1.0 if name in ("energy", "dose") else _LENGTHS_MM[heading[-2:]])
+def _scale(name: str, heading: str) -> float:
+    """Turns lengths into mm."""
+    return 1.0 if name in ("energy", "dose") else _LENGTHS_MM[heading[-2:]]

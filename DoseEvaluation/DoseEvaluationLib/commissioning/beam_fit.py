@@ -16,8 +16,9 @@ from DoseEvaluationLib.commissioning.comparison import (
     measured_curve,
     reference_for,
 )
-from DoseEvaluationLib.commissioning.scans import SOURCE_MM, OutputFactor, Scan, SetUp
+from DoseEvaluationLib.commissioning.scans import OutputFactor, Scan, SetUp
 from DoseEvaluationLib.engines.photon.machine import BeamModel
+from DoseEvaluationLib.engines.photon.water import SOURCE_MM
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
 
@@ -45,7 +46,7 @@ def fit_beam(scans: Sequence[Scan], factors: Sequence[OutputFactor] = ()) -> Bea
     beam = BeamParameters(set_up.energy_mv, set_up.is_unflattened, reach_mm([s for g in groups for s in g]))
     outputs, output_error, output_spacing_mm = _fitted_outputs(factors), _OUTPUT_ERROR, SPACING_MM
     if len(outputs) < 2:
-        with progress.stage("", 0, 0):
+        with progress.unreported():
             outputs = _typical_outputs(beam.model(np.zeros(len(beam))))
         output_error, output_spacing_mm = _OUTPUT_SPREAD, _COARSE_MM
     targets = [[(measured := measured_curve(scan), _weights(scan, measured)) for scan in group] for group in groups]
@@ -58,7 +59,7 @@ def fit_beam(scans: Sequence[Scan], factors: Sequence[OutputFactor] = ()) -> Bea
             positions_mm = [scan.positions_mm for scan in group]
             curves = calculated_curves(model, group, positions_mm, _COARSE_MM if is_coarse else SPACING_MM)
             parts += [(curve - measured) * weights for curve, (measured, weights) in zip(curves, target, strict=True)]
-        with progress.stage("", done, done):
+        with progress.unreported(done):
             compared = compare_outputs(model, outputs, _COARSE_MM if is_rough else output_spacing_mm)
         return np.concatenate([*parts, [one.difference_percent / 100 / output_error for one in compared]])
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import matplotlib.style
-
 from DoseEvaluationLib.commissioning.photon_fit import PhotonFit, fit_photon_machine
 from DoseEvaluationLib.commissioning.scan_files import files_in, read_measurements
 from DoseEvaluationLib.commissioning.settings import MachineFitSettings
@@ -15,7 +13,7 @@ from DoseEvaluationLib.engines.photon import machine_file
 from DoseEvaluationLib.machine_files import LONGEST_NAME
 from DoseEvaluationLib.proton_fitting import ProtonFit, fit_proton_files
 from DoseEvaluationLib.report import machine_plot, proton_machine_plot
-from DoseEvaluationLib.report.figures import DOTS_PER_INCH, STYLE
+from DoseEvaluationLib.report.style import save_figure, styled
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.outputs import check_output, new_output
@@ -47,11 +45,11 @@ def fit_machine(
             if settings.radiation == "proton"
             else fit_photon_machine(read_measurements(files, settings), settings)
         )
-    with new_output(plot, overwrite) as draft, matplotlib.style.context(["default", STYLE]):
+    with new_output(plot, overwrite) as draft, styled():
         if isinstance(fit, PhotonFit):
-            machine_plot.fit_figure(fit.beams).savefig(draft, dpi=DOTS_PER_INCH)
+            save_figure(machine_plot.fit_figure(fit.beams), draft)
             machine_file.write_machine(fit.machine, out, overwrite)
         else:
-            proton_machine_plot.fit_figure(fit).savefig(draft, dpi=DOTS_PER_INCH)
+            save_figure(proton_machine_plot.fit_figure(fit), draft)
             proton_machine_file.write_machine(fit.machine, out, overwrite)
     return FittedMachine(out, plot, fit.summary(), tuple(fit.lines()), tuple(fit.notes))

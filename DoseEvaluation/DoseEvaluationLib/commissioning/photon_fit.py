@@ -9,9 +9,10 @@ import numpy as np
 from DoseEvaluationLib.commissioning import comparison
 from DoseEvaluationLib.commissioning.beam_fit import fit_beam, reach_mm
 from DoseEvaluationLib.commissioning.comparison import OutputComparison, ScanComparison
-from DoseEvaluationLib.commissioning.scans import SOURCE_MM, Measurements, OutputFactor, Scan
+from DoseEvaluationLib.commissioning.scans import Measurements, OutputFactor, Scan
 from DoseEvaluationLib.commissioning.settings import MachineFitSettings
 from DoseEvaluationLib.engines.photon.machine import BeamModel, Calibration, LeafModel, PhotonMachine, energy_label
+from DoseEvaluationLib.engines.photon.water import SOURCE_MM
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError
 

@@ -45,7 +45,7 @@ def read_measurements(paths: Sequence[Path], settings: MachineFitSettings) -> Me
             if is_tank_file(lines):
                 measurements += read_tank_file(lines, conditions_in(file.stem).over(given))
             else:
-                measurements += read_scan_table(lines, file.stem, given)
+                measurements += read_scan_table(lines, file, given)
         except ScanError as error:
             raise InputError(f'Scan file "{file}" {error}.') from error
     return measurements

@@ -4,13 +4,13 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 
 from DoseEvaluationLib.commissioning.conditions import MM_PER_UNIT, Conditions, conditions_in, field_scale, ssd_in_mm
 from DoseEvaluationLib.commissioning.scans import Measurements, OutputFactor, Scan, ScanError, SetUp, scan_through
-from DoseReadyLib.text_tables import Rows, number_in, split_rows
+from DoseReadyLib.text_tables import Rows, number_in, table_in
 
 _ROLES = {
     "dose": r"(depth )?dose|pdd|measure|signal|rel|percent|ratio|oar|value|reading|norm|%",
@@ -32,25 +32,23 @@ _NOT_DOSE_IN_WATER = {
     r"wedge|\bedw": "wedged fields",
     r"\d ?mev|electron": "electron beams",
 }
-_UNIT_CELL = re.compile(r"\W*(mm|cm|c?gy|mv|a\.?u|rel)?[2²]?\W*")
 _FIELD_CELL = re.compile(r"[\d.,]+ ?[x\u00d7*] ?[\d.,]+ ?(cm|mm)?", re.IGNORECASE)
 
 
-def read_scan_table(lines: list[str], name: str, given: Conditions) -> Measurements:
-    """`name` is the file's, which like a title above the headings can say how the curves were measured."""
-    rows = split_rows([line.lstrip("# ") for line in lines], _is_data)
-    first = next((index for index, (_, cells) in enumerate(rows) if _is_data(cells)), 0)
-    if not first:
+def read_scan_table(lines: list[str], file: Path, given: Conditions) -> Measurements:
+    """The file's name, like a title above the headings, can say how the curves were measured."""
+    table = table_in(lines, f'Scan file "{file}"', _is_data)
+    if not table.headings:
         raise ScanError('is no table of numbers under headings such as "Depth (mm)" and "Dose". Check the file')
-    above = [[_plain(cell) for cell in cells] for _, cells in rows[:first]]
-    headings = above.pop()
-    if above and all(_UNIT_CELL.fullmatch(cell) for cell in headings):
-        headings = [" ".join(cells).strip() for cells in zip_longest(above.pop(), headings, fillvalue="")]
-    title = " ; ".join(" ".join(cells) for cells in above)
+    name, title, headings = file.stem, _plain(table.title), [_plain(cell) for cell in table.headings]
     words = f"{_plain(name)} ; {title} ; {' ; '.join(headings)}"
     for pattern, what in _NOT_DOSE_IN_WATER.items():
         if re.search(pattern, words):
             return Measurements(notes=(f"A table of {what} was passed over.",))
+    numeric = dict(table.numeric_rows)
+    for line, cells in sorted(table.rows + table.comments):
+        if line not in numeric and conditions_in(" ".join(cells)) != Conditions():
+            raise ScanError(f"states a set-up in line {line}. Put it above the headings, with one table in a file")
     known = conditions_in(title).over(conditions_in(name))
     roles = [next((role for role, start in _ROLES.items() if re.match(start, one)), "") for one in headings]
     if repeated := [role for role in roles if role not in ("", "dose", "remark") and roles.count(role) > 1]:
@@ -58,7 +56,7 @@ def read_scan_table(lines: list[str], name: str, given: Conditions) -> Measureme
     is_output = "output" in roles or not {"depth", "x", "y", "position"} & set(roles)
     if is_output and not re.search(r"output|factor|\b(r?of|scp)\b", words):
         raise ScanError('has no column of depths, positions or output factors. Use headings such as "Depth (mm)"')
-    if not (readings := list(_readings(rows[first:], headings, roles, is_output))):
+    if not (readings := list(_readings(table.numeric_rows, headings, roles, is_output))):
         raise ScanError("has an empty column of doses. Fill it in")
     if is_output:
         factors = (_output(own.over(known).over(given), places_mm, value) for _, own, places_mm, value in readings)
@@ -91,8 +89,6 @@ def _readings(
     sizes = [cells[i] for _, cells in rows for i, role in enumerate(roles[: len(cells)]) if role.startswith("field")]
     largest = max((number_in(text) or 0 for text in sizes + [headings[column] for column in labels]), default=0)
     for line, cells in rows:
-        if not any(character.isdigit() for character in "".join(cells)):
-            continue
         if any(cell and not (i < len(headings) and headings[i]) for i, cell in enumerate(cells)):
             raise ScanError(f"has a cell without a heading in line {line}. Give every column one")
         row = {role: (headings[i], cells[i] if i < len(cells) else "") for i, role in enumerate(roles) if role}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from DoseEvaluationLib.commissioning.conditions import Conditions
+from DoseEvaluationLib.engines.photon.water import SOURCE_MM
 from DoseReadyLib.arrays import FloatArray
 
-SOURCE_MM = 1000.0
 NORMALISING_DEPTH_MM = 100.0
 LARGEST_SHIFT_MM = 5.0
 _FEWEST_POINTS = 8
@@ -102,6 +102,8 @@ def scan_through(points_mm: FloatArray, values: FloatArray, conditions: Conditio
         raise ScanError(f"has a scan with fewer than {_FEWEST_POINTS} points. Export it again")
     if np.abs(points_mm).max() > 600:
         raise ScanError("has a point over 600 mm away. Check its units")
+    if not 0 <= (conditions.detector_radius_mm or 0) <= 50:
+        raise ScanError(f"gives its detector a radius of {conditions.detector_radius_mm:g} mm. Correct it")
     along = int(np.ptp(points_mm, axis=0).argmax())
     direction = points_mm[points_mm[:, along].argmax()] - points_mm[points_mm[:, along].argmin()]
     # A tank's arm wanders by a few tenths of a millimetre.

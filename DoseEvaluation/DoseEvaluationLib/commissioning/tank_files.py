@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from DoseEvaluationLib.commissioning.conditions import Conditions, conditions_in
-from DoseEvaluationLib.commissioning.scans import SOURCE_MM, Measurements, Scan, ScanError, scan_through
+from DoseEvaluationLib.commissioning.scans import Measurements, Scan, ScanError, scan_through
+from DoseEvaluationLib.engines.photon.water import SOURCE_MM
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.text_tables import number_in
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,11 @@ from DoseEvaluationLib.engines.proton_machine import ProtonMachine, ShifterModel
 from DoseEvaluationLib.engines.proton_source import PhaseSpace, Source, SpotComponent
 from DoseEvaluationLib.engines.shifter_materials import AIR, PMMA, POLYCARBONATE, POLYETHYLENE, POLYSTYRENE, WATER
 from DoseEvaluationLib.machine_files import interpreting, require_within
-from DoseReadyLib.text_tables import Rows, number_in, read_lines, split_rows
+from DoseReadyLib.text_tables import count_numbers, number_in, read_lines, table_in
 
 SKIN_MM = 100.0
 """Air is followed to this distance before the isocentre. Each 100 mm of it takes 0.1 mm of range."""
-_NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?"
 _CSV_HEADINGS = (
     *("Energy nominal [MeV]", "E real [MeV]", "E real sigma [MeV]", "protons/MU"),
     *("sigma x [mm]", "sigma x' [rad]", "cor(x x')", "sigma y [mm]", "sigma y' [rad]", "cor(y y')"),
@@ -33,31 +34,31 @@ _BDL_HEADINGS = (
 def read_beam_model(path: Path) -> ProtonMachine:
     lines = tuple(read_lines(path, "Machine file"))
     with interpreting(path):
-        return _machine(lines)
+        return _machine(lines, f'Machine file "{path}"')
 
 
 @functools.lru_cache(maxsize=4)
-def _machine(lines: tuple[str, ...]) -> ProtonMachine:
+def _machine(lines: tuple[str, ...], named: str) -> ProtonMachine:
     text = "\n".join(lines)
     if re.search(r"SpotSize1x|Nozzle exit", text, re.IGNORECASE):
-        return _from_library(text, lines)
-    rows = _columns(split_rows(list(lines), _makes_sense), _CSV_HEADINGS)
+        return _from_library(text, lines, named)
+    rows = _columns(lines, named, _CSV_HEADINGS)
     if not (stated := re.search(r"(?:BMODPOS|valid at)\W*(\d+(?:[.,]\d+)?)\W*(mm|cm)\b", text, re.IGNORECASE)):
         raise ValueError(
             'it does not say where its spots are defined; a line such as "# BMODPOS 500 mm" gives that plane\'s '
             "distance before the isocentre"
         )
-    plane_mm = float(stated[1].replace(",", ".")) * (10 if stated[2].lower() == "cm" else 1)
+    plane_mm = _number(stated[1]) * (10 if stated[2].lower() == "cm" else 1)
     require_within("BMODPOS, in mm before the isocentre,", plane_mm, 0, 3000)
     sources = (_source(row[:4], [[1.0, *row[4:]]], plane_mm, air_scatters=True) for row in rows)
     return ProtonMachine(_name(len(rows)), tuple(sources))
 
 
-def _from_library(text: str, lines: tuple[str, ...]) -> ProtonMachine:
+def _from_library(text: str, lines: tuple[str, ...], named: str) -> ProtonMachine:
     """MCsquare slows protons in the air after the nozzle, but its phase space stands for the scattering there too."""
     spaced = [line.partition("#")[0] for line in lines]
-    rows = _columns(split_rows([re.sub(r"\s+", " ", line.strip()) for line in spaced], _makes_sense), _BDL_HEADINGS)
-    if (count := re.search(r"^\W*(\d+) energies", text, re.MULTILINE)) and int(count[1]) > len(rows):
+    rows = _columns([" ".join(line.split()) for line in spaced], named, _BDL_HEADINGS)
+    if (count := re.search(r"^[^\w\n]*(\d+) energies", text, re.MULTILINE)) and int(count[1]) > len(rows):
         raise ValueError(f"it announces {count[1]} energies and lists {len(rows)}")
     plane_mm, along_x_mm, along_y_mm = (
         _stated(text, f"{what} to Isocenter distance") for what in ("Nozzle exit", "SMX", "SMY")
@@ -79,7 +80,13 @@ def _name(energies: int) -> str:
 def _stated(text: str, label: str) -> float:
     if not (found := re.search(rf"{label}[\s=;,\"]*({_NUMBER})", text, re.IGNORECASE)):
         raise ValueError(f'it gives no "{label}"')
-    return float(found[1].replace(",", "."))
+    return _number(found[1])
+
+
+def _number(text: str) -> float:
+    if (value := number_in(text)) is None:
+        raise ValueError(f"{text:.40} is too large")
+    return value
 
 
 def _shifter(text: str) -> ShifterModel:
@@ -114,24 +121,16 @@ def _source(energy: list[float], gaussians: list[list[float]], plane_mm: float, 
     return Source(nominal_mev, arriving_mev, spread_mev, components, protons_per_mu)
 
 
-def _columns(rows: Rows, headings: tuple[str, ...]) -> list[list[float]]:
+def _columns(lines: Sequence[str], named: str, headings: tuple[str, ...]) -> list[list[float]]:
     """The numbers under the headings, in order of rising energy."""
     wanted = list(map(_plain, headings))
-    top = max(range(len(rows)), key=lambda at: len({*wanted} & {*map(_plain, rows[at][1])}), default=None)
-    found = [] if top is None else list(map(_plain, rows[top][1]))
-    if top is None or not {*wanted} & {*found}:
+    table = table_in(lines, named, _is_data, lambda cells: len({*wanted} & {*map(_plain, cells)}) > 2)
+    if not (found := list(map(_plain, table.headings))):
         raise ValueError("it is not JSON, and has no beam model's headings")
     if unclear := [heading for heading, plain in zip(headings, wanted, strict=True) if found.count(plain) != 1]:
         raise ValueError(f'it must have one column headed "{unclear[0]}"')
-    columns, by_energy = [found.index(plain) for plain in wanted], dict[float, list[float]]()
-    for line, cells in rows[top + 1 :]:
-        # A comment, but not a spreadsheet's error such as #REF!.
-        if re.match(r"#(?![A-Z/0]+[!?]|N/A|#)", cells[0]) or not any(re.match(r"\W*\d", cell) for cell in cells):
-            continue
-        values = [number_in(cells[column]) if column < len(cells) else None for column in columns]
-        row = [value for value in values if value is not None]
-        if len(row) < len(columns) or any(cells[len(found) :]):
-            raise ValueError(f"line {line} does not hold a plain number under each heading (no thousands separators)")
+    by_energy: dict[float, list[float]] = {}
+    for line, row in table.numbers(map(found.index, wanted)).items():
         if by_energy.setdefault(row[0], row) != row:
             raise ValueError(f"line {line} gives {row[0]:g} MeV other values than an earlier line")
     return sorted(by_energy.values())
@@ -143,6 +142,5 @@ def _plain(heading: str) -> str:
     return re.sub(r"[^a-z0-9']", "", primed).lstrip("'")
 
 
-def _makes_sense(cells: list[str]) -> bool:
-    is_heading = "protonsmu" in (_plain(cell) for cell in cells if "/" in cell)
-    return is_heading or sum(number_in(cell) is not None for cell in cells) >= len(_CSV_HEADINGS)
+def _is_data(cells: list[str]) -> bool:
+    return count_numbers(cells) >= len(_CSV_HEADINGS)

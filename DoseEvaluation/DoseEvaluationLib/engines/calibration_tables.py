@@ -9,8 +9,9 @@ from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.engines.calibration import GENERIC, Calibration, Curve
 from DoseEvaluationLib.engines.densities import WORDS, Quantity
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import Rows, number_in, read_lines, split_rows
+from DoseReadyLib.text_tables import Rows, Table, count_numbers, number_in, read_lines, table_in
 
+AIR_BELOW_HU, BONE_ABOVE_HU = -900, 100
 _HU = re.compile(r"\bhu\b|hounsfield|\bct(?:\b|number|value)", re.IGNORECASE)
 _STOPPING = re.compile(r"stopping|\b(rsp|spr|rlsp|rstp|rpsp|wepl)\b", re.IGNORECASE)
 _ELECTRON = re.compile(r"ele[ck]tr|\belec\b|elec\W*dens|\br?ed\b|\be\W*dens|\b(rho|\u03c1)\W*e\b", re.IGNORECASE)
@@ -39,27 +40,26 @@ def calibration_for(settings: DoseSettings) -> Calibration:
 
 def read_calibration(path: Path, unnamed: tuple[Quantity, ...] = _FOR_EITHER_RADIATION) -> Calibration:
     """`unnamed` is what a table stands for that does not say what it holds."""
-    lines = read_lines(path, "Calibration table")
-    rows = split_rows([line.lstrip("# ") if _is_heading(line) else line.partition("#")[0] for line in lines], _is_data)
-    first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells)), None)
-    if first is None:
+    table = table_in(read_lines(path, "Calibration table"), f'Calibration table "{path}"', _is_data)
+    rows, headings = table.numeric_rows, _headings(table)
+    if not (first := next((cells for _, cells in rows if _is_data(cells)), None)):
         raise _refusal(path, "has no row with two numbers")
-    headings, first_line = _headings(rows[:first]), rows[first][0] - 1
-    numeric = [column for column, cell in enumerate(rows[first][1]) if number_in(cell) is not None]
+    if len(headings) == len(first) and count_numbers(headings) and table.separator != " ":
+        raise _refusal(path, f"does not give two plain numbers in the row {' | '.join(headings)[:80]}")
     # Blanks split a heading of several words, so that its cells no longer stand over their columns.
-    is_aligned = not any(headings[len(rows[first][1]) :]) or not _is_split_at_blanks(lines[first_line])
-    hu_column, columns = _headed_columns(headings, rows[first:]) if is_aligned else (None, {})
+    is_aligned = not any(headings[len(first) :]) or table.separator != " "
+    hu_column, columns = _headed_columns(headings, rows) if is_aligned else (None, {})
     remark = ""
     if hu_column is not None and columns:
-        tables = {q: _points(path, rows, first, (hu_column, column), len(headings)) for q, column in columns.items()}
-    elif len(numeric) == 2:
-        named = _quantities(" ".join(headings)) or _quantities(" ".join(lines[:first_line]))
+        tables = {q: _points(path, rows, (hu_column, columns[q]), len(headings)) for q in WORDS if q in columns}
+    elif count_numbers(first) == 2:
+        named = _quantities(" ".join(headings)) or _quantities(table.title)
         if len(named) != 1:
             remark = ", taken as {} since its headings do not say"
             named = [quantity for quantity in unnamed if quantity in named or not named] or named[:1]
-        tables = dict.fromkeys(named, _points(path, rows, first, None, 0))
+        tables = dict.fromkeys(named, _points(path, rows, None, 0))
     else:
-        raise _refusal(path, f"has {len(numeric)} columns of numbers, and no headings that pick two of them")
+        raise _refusal(path, f"has {count_numbers(first)} columns of numbers, and no headings that pick two of them")
     curves = []
     for quantity, points in tables.items():
         hus, values = zip(*sorted(points.items()), strict=True)
@@ -68,9 +68,9 @@ def read_calibration(path: Path, unnamed: tuple[Quantity, ...] = _FOR_EITHER_RAD
     return Calibration(tuple(curves))
 
 
-def _headings(rows: Rows) -> list[str]:
-    """The last row above the numbers, joined with the one before if it is a row of units."""
-    last, before = (rows[-back][1] if len(rows) >= back else [] for back in (1, 2))
+def _headings(table: Table) -> list[str]:
+    """Joined with the row above, where they run over two."""
+    last, before = table.headings, table.titles[-1] if table.titles else []
     if len(before) == len(last) and sum(map(bool, before)) >= 2 and any(map(_HU.search, before)):
         return [f"{upper} {lower}" for upper, lower in zip(before, last, strict=True)]
     return last
@@ -97,39 +97,34 @@ def _headed_columns(headings: list[str], rows: Rows) -> tuple[int | None, dict[Q
     return (hu[0], dict(named)) if len(hu) == 1 and len(dict(named)) == len(named) else (None, {})
 
 
-def _points(path: Path, rows: Rows, first: int, columns: tuple[int, int] | None, width: int) -> dict[float, float]:
+def _points(path: Path, rows: Rows, columns: tuple[int, int] | None, width: int) -> dict[float, float]:
     """From two columns of a table `width` wide, or else from each row's two numbers."""
     points: dict[float, float] = {}
+    blocks: dict[int, list[float]] = {}
     for index, (line, cells) in enumerate(rows):
-        if index < first and not re.match(r"[-−]\d", cells[0]):
-            continue
         if columns and not any(cells[width:]):
             cells = [cells[column] for column in columns if column < len(cells)]
         values = [value for cell in cells if (value := number_in(cell)) is not None]
-        if not values and not any(re.match(r"\W*\d", cell) for cell in cells):
+        if not any(cells):
             continue
         if len(values) != 2:
             raise _refusal(path, f"does not give two plain numbers in line {line} ({' | '.join(cells)[:80]})")
         if points.setdefault(values[0], values[1]) != values[1]:
             raise _refusal(path, f"gives {values[0]:g} HU a second value in line {line}")
+        blocks.setdefault(line - index, []).append(values[0])
+    # Two scanners' or voltages' points would merge into one curve that is right for neither.
+    if sum(min(hu) <= AIR_BELOW_HU and max(hu) >= BONE_ABOVE_HU for hu in blocks.values()) > 1:
+        raise _refusal(path, "holds several curves, one below the other")
     return points
 
 
 def _is_data(cells: list[str]) -> bool:
-    return sum(number_in(cell) is not None for cell in cells) >= 2
-
-
-def _is_split_at_blanks(line: str) -> bool:
-    return not re.search(r"[;\t|]|,\D|,.*,", line) and len(line.split()) > 1
-
-
-def _is_heading(line: str) -> bool:
-    return bool(_HU.search(line.replace("_", " "))) and not re.search(r"\d\d", line)
+    return count_numbers(cells) >= 2
 
 
 def _plausible(path: Path, curve: Curve) -> Curve:
     """Catches swapped columns, percentages, CT numbers that count from 0, and thousands separators."""
-    if len(curve.hu) < 2 or curve.hu[0] > -900 or curve.hu[-1] < 100:
+    if len(curve.hu) < 2 or curve.hu[0] > AIR_BELOW_HU or curve.hu[-1] < BONE_ABOVE_HU:
         raise _refusal(path, f"runs from {curve.hu[0]:g} to {curve.hu[-1]:g} HU, but must reach from air to bone")
     if not 0 <= min(curve.values) <= max(curve.values) <= 25:
         raise _refusal(path, "has a value outside 0 to 25")

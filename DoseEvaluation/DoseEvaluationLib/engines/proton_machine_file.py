@@ -31,7 +31,7 @@ def read_machine(path: Path) -> ProtonMachine:
         elif "energies" in entries:
             raise ValueError('it has both "energies" and "beam_model"')
         else:
-            machine = read_beam_model(path.parent / entries["beam_model"])
+            machine = read_beam_model(path.parent / entries["beam_model"].replace("\\", "/"))
         return dataclasses.replace(
             machine,
             name=name,

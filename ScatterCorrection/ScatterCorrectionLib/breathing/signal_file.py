@@ -8,7 +8,7 @@ import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import number_in, read_lines, split_rows
+from DoseReadyLib.text_tables import count_numbers, number_in, read_lines, table_in
 
 LARGEST_BYTES = 4_000_000
 WHAT = "The breathing signal"
@@ -40,25 +40,29 @@ def read_signal(path: Path, frames: int, times_s: FloatArray | None) -> tuple[Fl
 
 def _table(path: Path) -> tuple[list[str], FloatArray]:
     """The columns' names, if they have any, and their numbers."""
-    lines = ["" if re.match(r"# \w", line) else line for line in read_lines(path, WHAT, LARGEST_BYTES)]
-    rows = [(line, [cell for cell in cells if cell]) for line, cells in split_rows(lines, _is_numbers)]
-    complete = [index for index, (_, cells) in enumerate(rows) if _is_numbers(cells)]
-    if not complete:
-        raise InputError(f'{WHAT} "{path}" holds no line of numbers alone. Keep only the values and their times.')
-    first, width = complete[0], statistics.mode(len(rows[index][1]) for index in complete)
-    above = [cells for _, cells in rows[max(first - 2, 0) : first] if len(cells) == width]
-    if above and any(number_in(cell) is not None for cell in above[-1]):
-        first -= 1
-    for line, cells in rows[first:]:
-        if len(cells) != width or not _is_numbers(cells):
+    table = table_in(read_lines(path, WHAT, LARGEST_BYTES), f'{WHAT} "{path}"', _is_data)
+    if not table.rows:
+        raise InputError(f'{WHAT} "{path}" holds no line of numbers. Give the values, and beside them their times.')
+    numeric = {at for _, cells in table.rows for at, cell in enumerate(cells) if number_in(cell) is not None}
+    remarks = {at for _, cells in table.rows for at, cell in enumerate(cells[: len(table.headings)]) if cell} - numeric
+
+    def filled(cells: list[str]) -> list[str]:
+        return [cell for at, cell in enumerate(cells) if cell and at not in remarks]
+
+    rows = [(line, filled(cells)) for line, cells in table.rows]
+    width, names = statistics.mode(len(cells) for _, cells in rows), filled(table.headings)
+    for line, cells in rows:
+        if not len(cells) == count_numbers(cells) == width > 0:
             raise InputError(f'{WHAT} "{path}" does not have {width} number(s) on line {line}. Correct that line.')
-    # A row of units may follow the headings.
-    names = [" ".join(cells[column] for cells in above) for column in range(width)]
-    return names, np.array([[number_in(cell) for cell in cells] for _, cells in rows[first:]], float)
+    values = np.array([[number_in(cell) for cell in cells] for _, cells in rows], float)
+    return names if len(names) == width else [""] * width, values
 
 
-def _is_numbers(cells: list[str]) -> bool:
-    return all(number_in(cell) is not None for cell in cells if cell)
+def _is_data(cells: list[str]) -> bool:
+    """Numbers, and perhaps remarks after two of them."""
+    filled = [cell for cell in cells if cell]
+    remarks = sum(any(map(str.isalpha, cell)) and number_in(cell) is None for cell in filled[2:])
+    return count_numbers(filled) + remarks == len(filled)
 
 
 def _clock_and_values(path: Path, names: list[str], table: FloatArray) -> tuple[FloatArray | None, FloatArray]:

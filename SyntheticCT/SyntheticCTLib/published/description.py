@@ -7,7 +7,7 @@ from pathlib import Path
 
 from DoseReadyLib.contrasts import CONTRASTS
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.text_tables import number_in, read_lines
+from DoseReadyLib.text_tables import could_be_thousands, number_in, read_lines
 
 FILE_NAME = "doseready.txt"
 FORMAT_VERSION = 1
@@ -54,6 +54,8 @@ class _Entries:
                 continue
             title, *value = re.split(r"[=:]", line, maxsplit=1)
             name = re.sub(r"[\s-]+", "_", title.strip().lower()).replace("ization", "isation")
+            if not (value or self.texts or name.startswith(_REQUIRED + _OPTIONAL)):
+                continue  # A title.
             if not value or name not in _REQUIRED + _OPTIONAL:
                 names = ", ".join(_REQUIRED + _OPTIONAL)
                 raise self.refusal(f"has no NAME = VALUE in line {number}, with one of the names {names}")
@@ -75,7 +77,7 @@ class _Entries:
     def numbers(self, name: str, counts: tuple[int, ...], default: str = "", skip: int = 0) -> tuple[float, ...]:
         words = [word for word in self.words(name, default)[skip:] if word not in ("x", "to")]
         values = [value for word in words if (value := number_in(word)) is not None]
-        is_ambiguous = any(re.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", word) for word in words) and "range" in name
+        is_ambiguous = any(map(could_be_thousands, words)) and "range" in name
         wanted = f"{' or '.join(map(str, counts))} plain number(s), with spaces between them"
         self.require(len(values) == len(words) and len(values) in counts and not is_ambiguous, name, wanted)
         return tuple(values)

@@ -58,7 +58,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, text):
         ("-1000,0.001\n0,1\n500,1,3\n1500,1.7", "line 3"),
         ("0,0.001\n1000,1\n2500,1.7", "from air to bone"),
         ("-1000,0.1\n0,100\n1500,170", "outside 0 to 25"),
-        ("-1000;0,001\n0;1\n500;1,3\n1.500;1,7", "falls steeply"),
+        ("-1000;0,001\n0;1\n500;1,3\n1.500;1,7", "1.500 in line 4, which could be thousands"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(saved, text, cause):

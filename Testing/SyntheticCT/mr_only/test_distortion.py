@@ -164,5 +164,5 @@ def test_the_inverse_of_a_coils_field_leads_back_also_where_it_leaves_the_grid()
 def test_a_spreadsheets_error_is_not_taken_for_a_comment(tmp_path):
     table = write_markers(tmp_path / "m.csv", marker_rows(**SMALL))
     table.write_text(table.read_text().replace("\n-80.000,", "\n#N/A,", 1))
-    with pytest.raises(InputError, match="Line 2 "):
+    with pytest.raises(InputError, match=r"[Ll]ine 2\b"):
         read_markers(table)
