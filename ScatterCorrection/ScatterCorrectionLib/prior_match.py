@@ -9,6 +9,7 @@ import SimpleITK as sitk
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.frames import patients_differ
 from DoseReadyLib.images import AIR_HU, hu_of, image_like, resample
 from DoseReadyLib.provenance import Provenance, provenance_of, with_provenance
 from ScatterCorrectionLib.scan import Scan
@@ -73,13 +74,8 @@ def average_ct(phases: Sequence[sitk.Image]) -> sitk.Image:
 
 
 def require_same_patient(day: Provenance, other: Provenance, role: str) -> None:
-    first, second = (one.identity.get("PatientID", "").strip().casefold() for one in (day, other))
-    if first and second and first != second and not any(map(_is_stand_in, (day, other))):
+    if patients_differ(day, other):
         raise InputError(
             f'The cone-beam scan "{day.source}" and the {role} "{other.source}" have different patient IDs. Check '
             "that they belong together. If they do, convert one of them to .mha, which names no patient."
         )
-
-
-def _is_stand_in(provenance: Provenance) -> bool:
-    return provenance.identity.get("PatientName") == "Unidentified^DoseReady"

@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from DoseEvaluationLib.report import slices
-from DoseEvaluationLib.report.phase_report import GRID
 from DoseEvaluationLib.report.slices import Row, rows_figure
+from DoseEvaluationLib.report.style import DOT, GRID, LINE, WIDTH_INCHES
 from DoseEvaluationLib.report.views import points_mm
 from DoseReadyLib.images import AIR_HU, hu_of, image_like, mask_of, resample, values_of
 from ScatterCorrectionLib.breathing.plot import plot_breathing
 from ScatterCorrectionLib.comparison.results import Comparison
 from ScatterCorrectionLib.comparison.tables import TITLES, pair_title
 
-COLOURS = {"reference": "#27313d", "virtual": "#1f5f9e", "prior": "#c8561a", "model": "#5b2c83", "kernels": "#2e7d4f"}
+COLOURS = {"reference": LINE, "virtual": DOT, "prior": "#c8561a", "model": "#5b2c83", "kernels": "#2e7d4f"}
 LUNG_WINDOW_HU = (-1000, 500)
 
 
@@ -83,7 +83,7 @@ def _dose_figure(comparison: Comparison) -> Figure:
 
 
 def _phase_figure(comparison: Comparison) -> Figure:
-    figure = Figure(figsize=(slices.WIDTH_INCHES, 3.2), layout="constrained")
+    figure = Figure(figsize=(WIDTH_INCHES, 3.2), layout="constrained")
     errors, *doses = figure.subplots(1, 3 if comparison.treatment else 1, squeeze=False)[0]
     errors.set_title("MAE (HU)")
     for pair, style in zip(comparison.main_pairs, ("o-", "s--", "^:"), strict=True):

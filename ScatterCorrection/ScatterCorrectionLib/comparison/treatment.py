@@ -60,7 +60,7 @@ def chosen_target(structures: StructureSet | None, name: str, plan: Plan | None,
     else:
         target = find_target(structures, name, plan.target_name if plan else "")
     if target:
-        with progress.stage("", 0.0, 0.0):
+        with progress.unreported():
             covered_share(target.structure, ct)
     return target
 

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 
 from DoseReadyLib import __version__, progress
+from DoseReadyLib.array_files import FAULTS, read_arrays, write_arrays
 from DoseReadyLib.cohort_files import PatientFiles
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.phases import find_phases
+from DoseReadyLib.phases import read_phases
 from DoseReadyLib.provenance import provenance_of
 from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.signal import find_breathing
 from ScatterCorrectionLib.prior_match import match_prior
 from ScatterCorrectionLib.scanners.reading import read_scan
-from ScatterCorrectionLib.scatter.array_files import FAULTS, read_arrays, read_header, write_arrays
 from ScatterCorrectionLib.scatter.coarse import evenly_chosen, resized
 from ScatterCorrectionLib.scatter.forms import FORMS, Examples
 from ScatterCorrectionLib.scatter.prior import prior_correction
@@ -67,8 +67,9 @@ def pairs_of(patient: Patient, settings: ScatterTrainingSettings) -> Pairs:
     """With a 4D CT, each frame is corrected by the phases of its own breathing."""
     form, scan = FORMS[settings.network_form], read_scan(patient.scan)
     require_uncorrected(scan)
-    with progress.stage("", 0.0, 0.7):
-        prior = [phase.read() for phase in find_phases(patient.ct)]
+    with progress.stage("", 0.0, 0.05):
+        prior = read_phases(patient.ct)
+    with progress.stage("", 0.05, 0.7):
         # No export states the position, and a cohort has no place for it.
         position = scan.provenance.patient_position or provenance_of(prior[0]).patient_position
         scan = replace(scan, provenance=replace(scan.provenance, patient_position=position))
@@ -97,7 +98,7 @@ def save_pairs(pairs: Pairs, path: Path) -> None:
 
 def load_pairs(path: Path) -> Pairs:
     try:
-        header, examples = read_header(path, "pairs"), Examples(**read_arrays(path))
-        return Pairs(examples, ScanProtocol.from_values(header["protocol"]), bool(header["is_simulated"]))
+        header, arrays = read_arrays(path, "pairs")
+        return Pairs(Examples(**arrays), ScanProtocol.from_values(header["protocol"]), bool(header["is_simulated"]))
     except FAULTS as error:
         raise InputError(f'Checkpoint "{path}" is damaged. Delete it to make those pairs afresh.') from error

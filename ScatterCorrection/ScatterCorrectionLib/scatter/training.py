@@ -1,7 +1,6 @@
 """From a cohort of raw scans and planning CTs to a ScatterNet."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +12,12 @@ from DoseReadyLib.cohort_files import list_patients
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.networks import runtime
 from DoseReadyLib.networks.settings import BudgetSettings
+from DoseReadyLib.scratch import scratch_folder
 from ScatterCorrectionLib.scatter.learning import learn
 from ScatterCorrectionLib.scatter.model import ScatterModel
-from ScatterCorrectionLib.scatter.pairs import ROLES, Pairs, Patient, load_pairs, pairs_of, save_pairs
+from ScatterCorrectionLib.scatter.pairs import ROLES, Patient, load_pairs, pairs_of, save_pairs
 from ScatterCorrectionLib.scatter.settings import ScatterTrainingSettings
+from ScatterCorrectionLib.scatter.stored_examples import StoredExamples
 
 
 def train_scatter(cohort: Path, settings: ScatterTrainingSettings | None = None) -> ScatterModel:
@@ -30,23 +31,26 @@ def train_scatter(cohort: Path, settings: ScatterTrainingSettings | None = None)
         )
     runtime.torch_device(settings.budget.network_device)  # A device that cannot be used is refused before any work.
     digests = [patient.digest(settings) for patient in patients]
-    with tempfile.TemporaryDirectory(prefix="doseready-") as scratch:
+    with scratch_folder() as scratch:
         paths = [Path(settings.budget.checkpoints or scratch, f"{digest}.pairs") for digest in digests]
         with progress.stage("Correcting each scan with its CT", 0.0, 0.4):
             _store_pairs(patients, paths, settings)
-        pairs = [load_pairs(path) for path in paths]
-    training, validation = split_by_patient(len(pairs), settings.validation_share, settings.seed)
-    taught: list[Pairs] = [pairs[index] for index in training]
-    with progress.stage("Training ScatterNet", 0.4, 1.0):
-        job = repr((digests, replace(settings, budget=BudgetSettings())))
-        learned = learn([one.examples for one in taught], [pairs[i].examples for i in validation], job, settings)
+        training, validation = split_by_patient(len(paths), settings.validation_share, settings.seed)
+        taught, kept_aside = (
+            StoredExamples((load_pairs(paths[index]).examples for index in part), scratch / name)
+            for name, part in (("training", training), ("validation", validation))
+        )
+        scans = [(one.protocol, one.is_simulated) for one in (load_pairs(paths[index]) for index in training)]
+        with progress.stage("Training ScatterNet", 0.4, 1.0):
+            job = repr((digests, replace(settings, budget=BudgetSettings())))
+            learned = learn(taught, kept_aside, job, settings)
     return ScatterModel(
         settings.network_form,
         learned.weights,
-        tuple(dict.fromkeys(one.protocol for one in taught)),
+        tuple(dict.fromkeys(protocol for protocol, _ in scans)),
         len(training),
         len(validation),
-        all(one.is_simulated for one in taught),
+        all(is_simulated for _, is_simulated in scans),
         learned.validation_loss,
         learned.steps,
         {name: value for name, value in settings.values().items() if name != "checkpoints"},
