@@ -7,11 +7,10 @@ import numpy as np
 from DoseReadyLib import images, morphology, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import SKIN_HU, ct_body
-from DoseReadyLib.couch import couch_region
 from DoseReadyLib.provenance import with_provenance
-from ScatterCorrectionLib.virtual import fields, flow
+from ScatterCorrectionLib.virtual import fields, flow, folds
 from ScatterCorrectionLib.virtual.day import Day
-from ScatterCorrectionLib.virtual.levels import DENSEST_HU, levelled
+from ScatterCorrectionLib.virtual.levels import DENSEST_HU, levelled, overall_levels
 from ScatterCorrectionLib.virtual.volumes import PATIENT_AXES, Volume, box_mm, grid_over, halved_grid, steps_mm
 
 STAGES = ((2, 15), (1, 15), (1, 10), (0, 5), (0, 4))
@@ -56,7 +55,7 @@ def matched(day: Day, prior: Volume, rigid: FloatArray, start: Volume | None = N
         for _ in range(steps):
             moved = fields.warped(pyramid[halvings], fixed.grid, field, rigid)
             field = flow.stepped(field, fixed, moved, weights, BETWEEN_DAYS, rest)
-        field = fields.unfolded(field)
+        field = folds.unfolded(field)
     return _match(day, pyramid[0], rigid, field)
 
 
@@ -66,13 +65,18 @@ def _match(day: Day, prior: Volume, rigid: FloatArray, field: Volume) -> Match:
     slices = np.pad(np.ones((prior.grid.shape[0] - 2, 1, 1), np.float32), ((1, 1), (0, 0), (0, 0)))
     extent = Volume(slices, replace(prior.grid, size=(1, 1, len(slices))))
     shared = day.seen & fields.warped(extent, grid, field, rigid).mask
-    cut_off = (moved.values > SKIN_HU) & ~day.seen & day.seen.any(axis=(1, 2), keepdims=True)
-    compared = shared & ~morphology.dilated(cut_off, TRUNCATION_MM, steps_mm(grid))
+    compared = shared & ~_near_the_cut(day, moved, shared)
     level = levelled(day.image, moved, compared)
-    hu = np.where(compared, level.values, moved.values)
+    whole = PATIENT_AXES.image_on(grid, np.where(compared, level.values, moved.values))
     # The prior has no couch, so that in the whole image a top would not run through every slice, and pass for skin.
-    if (solid := compared & (level.values > SKIN_HU)).any():
-        hu[:, couch_region(solid, compared, steps_mm(grid), day.position)] = images.AIR_HU
-    whole = PATIENT_AXES.image_on(grid, hu)
-    body = ct_body(with_provenance(whole, source=day.provenance.source, patient_position=day.position))
+    body = ct_body(with_provenance(whole, source=day.provenance.source, patient_position=day.position), compared)
     return Match(field, rigid, moved, level, images.mask_of(body), compared)
+
+
+def _near_the_cut(day: Day, moved: Volume, shared: BoolArray) -> BoolArray:
+    """Round where the body leaves the field of view, all but the skin, whose edge outweighs any shading."""
+    gain, offset = overall_levels(day.image.values[shared], moved.values[shared])
+    solid = day.image.values > gain * SKIN_HU + offset
+    cut = (moved.values > SKIN_HU) & ~day.seen & morphology.grown(solid & day.seen, (0, 1, 1))
+    skin = morphology.grown(~solid & day.seen, (0, 2, 2))
+    return morphology.dilated(cut, TRUNCATION_MM, steps_mm(moved.grid)) & ~skin

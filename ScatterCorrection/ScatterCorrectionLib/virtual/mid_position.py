@@ -10,7 +10,7 @@ from DoseReadyLib.arrays import BoolArray
 from DoseReadyLib.body import SKIN_HU
 from DoseReadyLib.images import AIR_HU
 from DoseReadyLib.threads import in_threads
-from ScatterCorrectionLib.virtual import fields, flow
+from ScatterCorrectionLib.virtual import fields, flow, folds
 from ScatterCorrectionLib.virtual.volumes import Volume, box_mm, grid_over, halved_grid, mean_of, within
 
 STEPS = (3, 8, 8)
@@ -80,7 +80,7 @@ def from_mid_position(
     with progress.stage("", 0.3, 1.0):
         for _ in progress.each(range(steps[0])):
             found = _stepped(phases, weights, found, model, rests)
-    return list(in_threads(fields.unfolded, found))
+    return list(in_threads(folds.unfolded, found))
 
 
 def _stepped(

@@ -5,15 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from DoseReadyLib import images
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.no_data import NO_DATA_HU, no_data
-from DoseReadyLib.provenance import provenance_of, with_provenance
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.placement import Placement
-from ScatterCorrectionLib.virtual import mid_position
-from ScatterCorrectionLib.virtual.settings import VirtualCtSettings
-from ScatterCorrectionLib.virtual.volumes import PATIENT_AXES, Volume, volume_of
+from ScatterCorrectionLib.virtual.volumes import Volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,15 +41,3 @@ class Motion:
         to_voxels = (placement.scanner_to_patient()[:3, :3] / grid.spacing_mm)[:, ::-1].astype(np.float32)
         to_mid = sitk.Resample(self.to_mid[phase], reference, useNearestNeighborExtrapolator=True)
         return np.moveaxis(sitk.GetArrayFromImage(to_mid) @ to_voxels, -1, 0).astype(np.float32, order="C")
-
-
-def motion_of(phases: list[sitk.Image], spacing_mm: float = VirtualCtSettings.registration_spacing_mm) -> Motion:
-    """Of a 4DCT or a 4D reconstruction, registered at that spacing. Voxels without data take no part."""
-    first = phases[0]
-    grid = PATIENT_AXES.grid_round(first)
-    volumes = [volume_of(images.image_like(images.finite_hu(phase, "phase"), phase), grid) for phase in phases]
-    missing = volume_of(images.image_like(no_data(first), first), grid).mask
-    breathing = mid_position.breathing_of(volumes, ~missing, spacing_mm)
-    hu = np.where(missing, np.float32(NO_DATA_HU), breathing.mid.values)
-    mid = with_provenance(PATIENT_AXES.image_on(grid, hu), provenance_of(first).derived(modality="CT"))
-    return Motion.of_fields(mid, breathing.to_mid, breathing.from_mid, PATIENT_AXES)

@@ -1,7 +1,7 @@
 """Where the planning CT lies on the day, from wherever its own coordinates put it."""
 
 import numpy as np
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 
 from DoseReadyLib import images
 from DoseReadyLib.arrays import BoolArray, FloatArray
@@ -70,7 +70,8 @@ def _detail(volume: Volume, inside: BoolArray) -> Volume:
 
 def _likely_shifts_mm(fixed: Volume, moving: Volume) -> list[FloatArray]:
     """The (x, y, z) peaks of the correlation over every shift."""
-    scores = signal.correlate(moving.values, fixed.values, method="fft")
+    shape = [fft.next_fast_len(count, real=True) for count in np.add(moving.grid.shape, fixed.grid.shape).tolist()]
+    scores = fft.irfftn(fft.rfftn(moving.values, shape) * fft.rfftn(np.flip(fixed.values), shape), shape)
     peaks = np.argwhere((scores == ndimage.maximum_filter(scores, 3)) & (scores >= CANDIDATE_SHARE * scores.max()))
     best = peaks[np.argsort(-scores[*peaks.T])[:CANDIDATES]]
     shifts_mm = first_mm(moving.grid) - first_mm(fixed.grid) + (best + 1 - fixed.grid.shape) * SEARCH_MM

@@ -12,15 +12,17 @@ from DoseReadyLib.provenance import with_provenance
 from DoseReadyLib.threads import in_threads, one_blas_thread
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.scan import Scan
-from ScatterCorrectionLib.virtual import carried_motion, fields
+from ScatterCorrectionLib.virtual import carried_motion, fields, folds
 from ScatterCorrectionLib.virtual.agreement import Agreement
 from ScatterCorrectionLib.virtual.changes import changes_in
+from ScatterCorrectionLib.virtual.lung_density import with_lung_mass_kept
 from ScatterCorrectionLib.virtual.matching import Findings, covering_grid, findings_of, with_equipment
 from ScatterCorrectionLib.virtual.motion import Motion
 from ScatterCorrectionLib.virtual.notes import notes_on
 from ScatterCorrectionLib.virtual.prior import Prior, prepared
 from ScatterCorrectionLib.virtual.rigid import shift_mm
 from ScatterCorrectionLib.virtual.settings import VirtualCtSettings
+from ScatterCorrectionLib.virtual.skin import NODE_MM, unseen_skin_field
 from ScatterCorrectionLib.virtual.volumes import Volume, box_mm, grid_over, halved_grid, steps_mm
 
 DEFAULTS = VirtualCtSettings()
@@ -56,7 +58,9 @@ def virtual_ct(
     today, match = found.day, found.match
     with progress.stage("Making the virtual CT", 0.85, 1.0):
         grid = covering_grid(found, planned, settings.virtual_spacing_mm)
+        skin = unseen_skin_field(planned.body, match, covering_grid(found, planned, NODE_MM))
         mid, changes = fields.warped(planned.mid, grid, match.field, match.rigid, cubic=True), None
+        mid = fields.warped(mid, grid, skin, cubic=True)
         if settings.keep_changes:
             changes = changes_in(match)
             mid = changes.applied_to(mid)
@@ -71,7 +75,7 @@ def virtual_ct(
         )
 
         def image_of(field: Volume | None) -> sitk.Image:
-            patient = fields.warped(mid, grid, field, cubic=True) if field else mid
+            patient = with_lung_mass_kept(fields.warped(mid, grid, field, cubic=True), field) if field else mid
             hu = with_equipment(patient, equipment).values
             return with_provenance(today.placement.to_patient(grid, hu), provenance)
 
@@ -83,7 +87,7 @@ def virtual_ct(
         phases or [mid_image],
         Motion.of_fields(mid_image, to_mid, from_mid, today.placement),
         shift_mm(today, match.rigid),
-        min(float(fields.least_jacobians(field).min()) for field in (match.field, *from_mid)),
+        min(float(folds.least_jacobians(field).min()) for field in (match.field, skin, *from_mid)),
         found.agreement,
         notes,
     )
@@ -121,4 +125,4 @@ def _whole_motion(found: Findings, prior: Prior, grid: Grid) -> list[Volume]:
     if found.from_mid:
         edges = carried_motion.edges_in(match.moved, match.compared)
         whole = carried_motion.extended(found.from_mid, whole, edges, day.image.with_values(day.seen))
-    return list(in_threads(fields.unfolded, whole))
+    return list(in_threads(folds.unfolded, whole))

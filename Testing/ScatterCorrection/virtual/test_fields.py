@@ -9,7 +9,7 @@ from DoseReadyLib import images
 from DoseReadyLib.no_data import NO_DATA_HU
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.placement import Placement
-from ScatterCorrectionLib.virtual import fields
+from ScatterCorrectionLib.virtual import fields, folds
 from ScatterCorrectionLib.virtual.completion import completed
 from ScatterCorrectionLib.virtual.motion import Motion
 from ScatterCorrectionLib.virtual.scanned_region import scanned_region
@@ -60,16 +60,16 @@ def test_cubic_interpolation_is_exact_for_a_parabola():
 @given(seeds)
 def test_a_linear_map_changes_volume_by_its_determinant(seed):
     strain = np.random.default_rng(seed).uniform(-0.3, 0.3, (3, 3))
-    jacobians = fields.least_jacobians(Volume(np.float32(places_mm(NODES) @ strain.T), NODES))
+    jacobians = folds.least_jacobians(Volume(np.float32(places_mm(NODES) @ strain.T), NODES))
     assert jacobians[INNER] == pytest.approx(np.linalg.det(np.eye(3) + strain), abs=1e-4)
 
 
 def test_a_fold_is_smoothed_away_and_the_rest_left_alone():
     field = smooth_field(1)
     field.values[5, 6, 7] += 20
-    assert fields.least_jacobians(field).min() < 0
-    mended = fields.unfolded(field)
-    assert fields.least_jacobians(mended).min() > 0
+    assert folds.least_jacobians(field).min() < 0
+    mended = folds.unfolded(field)
+    assert folds.least_jacobians(mended).min() > 0
     assert np.array_equal(mended.values[:, :, :3], field.values[:, :, :3])
 
 

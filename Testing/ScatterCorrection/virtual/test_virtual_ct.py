@@ -15,12 +15,12 @@ from ScatterCorrectionLib.placement import Placement
 from ScatterCorrectionLib.reconstruction.coverage import field_radius_mm
 from ScatterCorrectionLib.reconstruction.projectors import project
 from ScatterCorrectionLib.scan import WATER_MU_PER_MM, Scan
-from ScatterCorrectionLib.virtual.motion import motion_of
 from ScatterCorrectionLib.virtual.settings import VirtualCtSettings
 from ScatterCorrectionLib.virtual.virtual_ct import virtual_ct
 from Testing.ScatterCorrection.breathing_phantom import LUNG_HU, breathing_scan, chest, tumour_mm
 from Testing.ScatterCorrection.ellipsoids import Ellipsoid, voxelised
 from Testing.ScatterCorrection.virtual.pancreas import likeness
+from Testing.ScatterCorrection.virtual.registered_phases import motion_of
 
 COARSE = VirtualCtSettings(virtual_spacing_mm=5, registration_spacing_mm=6)
 GRID = Grid((72, 52, 48), (5.0,) * 3)
