@@ -1,7 +1,8 @@
 """Removes what FDK gets wrong at the edge of the field and far from the midplane.
 
-A coarse copy of the patient is made of the first reconstruction inside the field's circle, and outside it of a CT or
-what fits the projections. It is projected and reconstructed, which shows FDK's smooth errors on this very anatomy.
+A coarse copy of the patient is projected and reconstructed, which shows FDK's smooth errors on this very anatomy.
+A circular orbit does not measure level edges such as the diaphragm's, so a copy made from the scan lacks them too. They
+come from a first guess: the CT, or else the reconstruction with sharpened edges. The second copy is the scan's own.
 """
 
 import math
@@ -25,6 +26,10 @@ VOXEL_MM = 4.0
 RADIUS_MM = 360.0
 RAGGED_END_MM = 8.0
 """A deformed CT's last slices are partly empty."""
+SMOOTHING_VOXELS = (0.3, 1.0, 1.0)
+"""Along z, y and x. The cone's errors are thin sheets."""
+SHARPENING = ((0.1, 0.12, 0.35, 0.85, 1.1, 3.0), (0.0, 0.2, 0.25, 1.0, 1.02, 2.9))
+"""Densities, and what they become: air, lung and soft tissue each get nearly one value, without the cone's tails."""
 
 
 def fdk_in_two_passes(scan: Scan, grid: Grid, prior: sitk.Image | None, settings: FdkSettings = DEFAULTS) -> FloatArray:
@@ -39,21 +44,28 @@ def fdk_in_two_passes(scan: Scan, grid: Grid, prior: sitk.Image | None, settings
 
 def _error_of_fdk(scan: Scan, grid: Grid, prior: sitk.Image | None, settings: FdkSettings) -> FloatArray:
     scan = scan.binned(binning_for(scan.geometry, grid))
-    x_mm, y_mm, _ = grid.axes_mm()
-    inside = np.hypot(x_mm, y_mm[:, None]) <= field_radius_mm(scan.geometry)
-    with progress.stage("", 0.0, 0.2):
+    seen = field_of_view(scan.geometry, grid)
+    with progress.stage("", 0.0, 0.1):
+        first = fdk(scan, grid, settings)
+    with progress.stage("", 0.1, 0.2):
         if prior is None:
-            outside = from_native(surroundings_of(scan, None, settings.fdk_device).mu_on(grid))
+            water, around = scan.assumed_water_mu_per_mm, surroundings_of(scan, None, settings.fdk_device)
+            guess = np.where(seen, water * np.interp(first / water, *SHARPENING), from_native(around.mu_on(grid)))
         else:
-            outside = _attenuation(prior, scan, grid)
-    with progress.stage("", 0.2, 0.3):
-        patient = np.where(inside, fdk(scan, grid, settings), outside)
-    with progress.stage("", 0.3, 0.7):
-        copy = Scan(project(patient, grid, scan.geometry, settings.fdk_device), scan.geometry)
-    with progress.stage("", 0.7, 1.0):
-        error = fdk(copy, grid, settings) - patient
-    seen = field_of_view(scan.geometry, grid).astype(np.float32)
-    return gaussian_filter(error * seen, 1.0) / np.maximum(gaussian_filter(seen, 1.0), 1e-3)
+            guess = _attenuation(prior, scan, grid)
+
+    def error_on(patient: FloatArray) -> FloatArray:
+        with progress.stage("", 0.0, 0.6):
+            copy = Scan(project(patient, grid, scan.geometry, settings.fdk_device), scan.geometry)
+        with progress.stage("", 0.6, 1.0):
+            error = fdk(copy, grid, settings) - patient
+        total, weights = (gaussian_filter(part * seen, SMOOTHING_VOXELS) for part in (error, np.float32(1)))
+        return total / np.maximum(weights, 1e-3)
+
+    with progress.stage("", 0.2, 0.6):
+        patient = np.where(seen, first - error_on(guess), guess)
+    with progress.stage("", 0.6, 1.0):
+        return error_on(patient)
 
 
 def _whole_body_grid(geometry: Geometry) -> Grid:
