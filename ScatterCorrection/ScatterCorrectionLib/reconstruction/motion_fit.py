@@ -36,6 +36,7 @@ class MovingImage:
 
     def improve(self, fits: Sequence[FrameFit], motion_smoothing_mm: float | None = None) -> None:
         """One step of descent in the image, and in the motion if a smoothing is given for it."""
+        in_phases = partial(each_phase, fits[0].projector, len(fits))
         residuals: dict[int, FloatArray] = {}
         gradients: dict[int, FloatArray] = {}
         flows = np.empty_like(self.fields)
@@ -57,13 +58,13 @@ class MovingImage:
             return fits[index].parabola(moved, residuals[index])
 
         change = np.zeros_like(self.image)
-        for own in each_phase(descend, fits):
+        for own in in_phases(descend):
             change += own
-        self.image += best_step(each_phase(along_change, fits)) * change
+        self.image += best_step(in_phases(along_change)) * change
         if smoothing:
             flows = np.tensordot(_mixing(len(fits)), flows, 1)
-            step = best_step(each_phase(along_flow, fits)) / self._box_mm.astype(np.float32)
-            list(each_phase(partial(self._move, flows, step), fits))
+            step = best_step(in_phases(along_flow)) / self._box_mm.astype(np.float32)
+            list(in_phases(partial(self._move, flows, step)))
 
     def _smoothing(self, sigma_mm: float) -> list[FloatArray]:
         """From the image's voxels to the fields'."""

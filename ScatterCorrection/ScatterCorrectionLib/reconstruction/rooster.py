@@ -88,7 +88,8 @@ def _fit_apart(
     moving: MovingImage, level: Level, bins: list[IntArray], settings: RoosterSettings, per_hu: float
 ) -> list[FloatArray]:
     fits = list(in_threads(partial(FrameFit, level), bins))
-    phases = list(each_phase(moving.phase, fits))
+    in_phases = partial(each_phase, level.projector, len(bins))
+    phases = list(in_phases(moving.phase))
     aligned = np.empty((len(bins), *moving.image.shape), np.float32)
 
     def fit_and_align(index: int) -> None:
@@ -103,9 +104,9 @@ def _fit_apart(
         np.maximum(phase, 0, out=phase)
 
     for _ in progress.each(range(settings.rooster_iterations)):
-        list(each_phase(fit_and_align, fits))
+        list(in_phases(fit_and_align))
         to_temporal_corrections(aligned, settings.temporal_tv_hu * per_hu)
-        list(each_phase(regularise, fits))
+        list(in_phases(regularise))
     return phases
 
 

@@ -13,11 +13,12 @@ import numpy as np
 from scipy import ndimage
 
 from DoseReadyLib import progress
-from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.arrays import FloatArray, IntArray
 from DoseReadyLib.images import AIR_HU
 from DoseReadyLib.threads import in_threads
 from ScatterCorrectionLib.reconstruction.fdk_settings import FdkSettings
 from ScatterCorrectionLib.reconstruction.filtering import FilteredFrames
+from ScatterCorrectionLib.reconstruction.phase_threads import each_phase
 from ScatterCorrectionLib.reconstruction.projectors import Projector, from_native, project, to_native
 from ScatterCorrectionLib.scan import FRAMES_PER_BLOCK, Scan
 from ScatterCorrectionLib.virtual import fields, flow, folds
@@ -93,12 +94,7 @@ def _in_phase(mid: Volume, from_mid: Volume) -> Volume:
 
 def _corrected(expected: list[Volume], scan: Scan, weights: FloatArray, seen: Volume) -> list[Volume]:
     grid, geometry = seen.grid, scan.geometry
-    frames_of = [np.flatnonzero(column) for column in weights.T]
-    projector, residual = Projector(grid, geometry), scan.line_integrals.copy()
-    with progress.stage("", 0.0, 0.5):
-        for n in progress.each(range(len(expected))):
-            projected = projector.forward(to_native(_attenuation(expected[n], scan)), frames_of[n]).transpose(0, 2, 1)
-            residual[frames_of[n]] -= weights[frames_of[n], n, None, None].astype(np.float32) * projected
+    residual = _unexplained(expected, scan, weights)
     sigma_frames = np.radians(EVEN_OVER_DEG) / np.abs(np.diff(np.unwrap(geometry.angles_rad))).mean()
     sigma_pixels = SMOOTH_RESIDUAL_MM * geometry.magnification() / np.array(geometry.pixel_mm[::-1])
     residual -= _lasting_shading(residual, sigma_frames, sigma_pixels)
@@ -110,13 +106,27 @@ def _corrected(expected: list[Volume], scan: Scan, weights: FloatArray, seen: Vo
     shares = (weights / np.maximum(density, 0.5 * weights.mean(axis=0))).astype(np.float32)
     projector = Projector(grid, filtered.geometry, support=seen.mask.max(axis=0))
     to_hu = seen.values * np.float32(-AIR_HU / scan.assumed_water_mu_per_mm)
-    phases = []
-    with progress.stage("", 0.5, 1.0):
-        for n in progress.each(range(len(expected))):
-            own = frames[frames_of[n]] * shares[frames_of[n], n, None, None]
-            missing = from_native(projector.smear(own.__getitem__, frames_of[n]))
-            phases.append(seen.with_values(expected[n].values + to_hu * missing))
-    return phases
+
+    def corrected(n: int) -> Volume:
+        own = np.flatnonzero(weights[:, n])
+        missing = from_native(projector.smear((frames[own] * shares[own, n, None, None]).__getitem__, own))
+        return seen.with_values(expected[n].values + to_hu * missing)
+
+    return list(each_phase(projector, len(expected), corrected))
+
+
+def _unexplained(expected: list[Volume], scan: Scan, weights: FloatArray) -> FloatArray:
+    """Each frame less the projections of the phases that it lies between."""
+    projector, residual = Projector(expected[0].grid, scan.geometry), scan.line_integrals.copy()
+
+    def projected(n: int) -> tuple[IntArray, FloatArray]:
+        own = np.flatnonzero(weights[:, n])
+        frames = projector.forward(to_native(_attenuation(expected[n], scan)), own).transpose(0, 2, 1)
+        return own, weights[own, n, None, None].astype(np.float32) * frames
+
+    for own, frames in each_phase(projector, len(expected), projected):
+        residual[own] -= frames
+    return residual
 
 
 def _lasting_shading(residual: FloatArray, sigma_frames: float, sigma_pixels: FloatArray) -> FloatArray:
