@@ -39,7 +39,11 @@ ROLES = (
 LEVELLED = (
     "The cone-beam CT's shading ({lowest_shading_hu:+.0f} to {highest_shading_hu:+.0f} HU) and its contrast of bone "
     "(× {bone_gain:.2f}) and lung (× {lung_gain:.2f}) were levelled to the synthetic CT. So this checks the outline "
-    "and where bone, gas and lung lie, but not the general level of the synthetic CT's numbers."
+    "and where bone, gas and lung lie, but the level of the synthetic CT's numbers only where no patient has it."
+)
+OFFSET = (
+    "The synthetic CT's soft tissue lies {offset_hu:+.0f} HU from a living patient's. The cone-beam CT was levelled to "
+    "the usual values instead, so that this counts as error."
 )
 LOST = "In {lost_percent:.2g}% of its soft tissue the scan is too shaded to judge by. That counts as having no data."
 
@@ -96,6 +100,7 @@ def check_against_cone_beam(
     figures = {"numbers": numbers} | ({} if is_trusted else level.figures) | _depth_figures(rows)
     trusted = f"The cone-beam CT's numbers were taken as true{', through its own curve' * bool(curve)}."
     sentences = [ROLES, _depth_sentence(figures), trusted if is_trusted else LEVELLED.format(**figures)]
+    sentences += [OFFSET.format(**figures)] if figures.get("offset_hu") else []
     sentences += [LOST.format(**level.figures)] * bool(level.figures["lost_percent"])
     sentences += ["The registration was found by DoseReady, and is rigid."] * (align == "rigid")
     return Findings.of(evaluation, {"cone_beam": figures, "depths": rows}, sentences)

@@ -14,6 +14,10 @@ from DoseReadyLib.provenance import named
 SOFT_HU = (-200.0, 200.0)
 LIVING_HU = (-120.0, 70.0)
 """From fat to liver. A synthetic CT's soft tissue is believed only within these."""
+FAT_HU, LEAN_HU, BETWEEN_HU = -100.0, 48.0, -25.0
+USUAL_FAT_HU, USUAL_LEAN_HU = (-120.0, -85.0), (25.0, 65.0)
+"""What the median of a patient's fat, and of muscle, brain or liver, can be at 120 kV."""
+LEAST_TISSUE_SHARE = 0.1
 DARKEST_TISSUE_HU = -800.0
 SKIN_MM, CELL_MM = 3.0, 4.0
 ROUNDS = ((20.0, np.inf), (12.0, 0.25), (8.0, 0.15), (8.0, 0.12))
@@ -46,11 +50,12 @@ def levelled(cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray) -
             f"The {named(cone_beam, 'cone-beam CT')} and the synthetic CT share too little soft tissue. "
             "Check that they show the same patient, and that both are in HU."
         )
-    ratios = np.log((smooth_hu[soft] + 1000) / (np.clip(smooth_guide_hu[soft], *LIVING_HU) + 1000))
+    offset_hu = _offset_hu(smooth_guide_hu[soft])
+    ratios = np.log((smooth_hu[soft] + 1000) / (np.clip(smooth_guide_hu[soft] - offset_hu, *LIVING_HU) + 1000))
     shading = _smooth_fit(ratios, soft, cone_beam)
     hu = (hu + 1000) * np.exp(-shading) - 1000
     low_hu, high_hu = 1000 * np.expm1(np.percentile(shading[soft], (1, 99)))
-    figures = {"lowest_shading_hu": float(low_hu), "highest_shading_hu": float(high_hu)}
+    figures = {"lowest_shading_hu": float(low_hu), "highest_shading_hu": float(high_hu), "offset_hu": offset_hu}
     low, high = np.log(USABLE_SHADING) + np.median(shading[soft])
     lost = morphology.dilated(has_data & ((shading < low) | (shading > high)), LOST_MARGIN_MM, spacing_mm)
     figures["lost_percent"] = 100 * float(lost[soft].mean())
@@ -65,6 +70,19 @@ def levelled(cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray) -
         hu += sign * (gain - 1) * np.maximum(sign * (hu - knee_hu), 0) * _side(hu, sign)
         figures[f"{name}_gain"] = gain
     return Levelled(np.maximum(hu, images.AIR_HU), lost, figures)
+
+
+def _offset_hu(soft_hu: FloatArray) -> float:
+    """How far a synthetic CT's soft tissue lies from a living patient's. 0 unless all its tissues err the same way."""
+    fat, lean = soft_hu[soft_hu < BETWEEN_HU], soft_hu[soft_hu >= BETWEEN_HU]
+    errors_hu = [
+        0.0 if low <= (median := float(np.median(tissue))) <= high else median - usual
+        for tissue, usual, (low, high) in ((fat, FAT_HU, USUAL_FAT_HU), (lean, LEAN_HU, USUAL_LEAN_HU))
+        if tissue.size >= LEAST_TISSUE_SHARE * soft_hu.size
+    ]
+    # Lean tissue alone at 0 HU may be meant: a phantom, or a body filled with water.
+    is_too_low = len(errors_hu) == 2 and max(errors_hu) < 0
+    return float(np.mean(errors_hu)) if min(errors_hu) > 0 or is_too_low else 0.0
 
 
 def _side(hu: FloatArray, sign: int) -> BoolArray | bool:
