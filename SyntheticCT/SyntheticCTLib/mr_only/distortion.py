@@ -105,6 +105,8 @@ def _patient_to_field(image: sitk.Image, settings: DistortionSettings) -> FloatA
 def _b0_field(b0_hz: sitk.Image, image: sitk.Image, settings: DistortionSettings) -> MeasuredField:
     if not (settings.bandwidth_hz and settings.readout_pixel_mm and settings.readout_towards != UNSTATED):
         raise InputError("A B0 map needs the MR's --bandwidth-hz, --readout-pixel-mm and --readout-towards.")
+    if (modality := provenance_of(b0_hz).modality) not in ("", "MR"):
+        raise InputError(f"The {named(b0_hz, 'B0 map')} is marked {modality}, not MR. Check which file goes where.")
     require_same_frame(provenance_of(image), "image", provenance_of(b0_hz), "B0 map")
     offsets_hz = images.values_of(b0_hz)
     if np.abs(offsets_hz).max() < RADIANS_BELOW:
