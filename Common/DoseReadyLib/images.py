@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.limits import require_room_for_grid
 from DoseReadyLib.provenance import labelled, named, provenance_of
 
 AIR_HU = -1000.0
@@ -92,6 +93,7 @@ def empty_grid(
     size: ArrayLike, origin_mm: ArrayLike, spacing_mm: ArrayLike, axes: ArrayLike | None = None
 ) -> sitk.Image:
     """Everything is in (x, y, z) order. The columns of `axes` are the directions, by default those of the patient."""
+    require_room_for_grid(np.asarray(size, float).tolist())
     grid = sitk.Image(np.asarray(size, int).tolist(), sitk.sitkUInt8)
     grid.SetOrigin(np.asarray(origin_mm, float).tolist())
     grid.SetSpacing(np.broadcast_to(np.asarray(spacing_mm, float), 3).tolist())
