@@ -83,6 +83,8 @@ def _unmodelled(beam: Dataset, points: list[Dataset], patient_position: str) -> 
         found.append("a scatterer")
     if beam.get("PatientSupportType") == "CHAIR" or patient_position not in PATIENT_POSITIONS:
         found.append(f"a chair or an unknown patient position ({patient_position or 'none is given'})")
+    if any(one.get("GeneralAccessoryType") != "IMAGE_DETECTOR" for one in beam.get("GeneralAccessorySequence") or []):
+        found.append("an accessory")
     found += tilts(points)
     for word, feature in _FIXED.items():
         if len({tuple(values) for point in points if len(values := numbers(point, word))}) > 1:

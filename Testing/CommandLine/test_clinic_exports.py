@@ -17,6 +17,7 @@ from pytest import approx
 from DoseEvaluationLib.plans import read_plan
 from DoseReadyLib.dicom.datasets import read_dataset
 from DoseReadyLib.dicom.pixels import stored_values
+from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_image, read_structures
 from DoseReadyLib.phases import find_phases
 from DoseReadyLib.provenance import provenance_of
@@ -176,6 +177,24 @@ def test_an_absent_end_slice_is_noticed_by_whatever_lists_the_series(doseready, 
     assert "lacks 1 of the 20 slices" in doseready(*words, "--structures", structures).refusal
     shutil.move(structures, folder)
     assert "lacks 1 of the 20 slices" in doseready(*words).refusal
+
+
+def test_an_image_in_several_multi_frame_files_needs_them_all(doseready, converted, tmp_path):
+    ct = clinic.slices(clinic.hu())
+    for number, part in enumerate((ct[:10], ct[10:])):
+        dataset = multi_frame(part, uid.EnhancedCTImageStorage)
+        dataset.ConcatenationUID, dataset.InConcatenationTotalNumber = "1.2.3.20", 2
+        last = save(dataset, tmp_path / "ct" / str(number))
+    assert np.array_equal(converted(tmp_path / "ct"), clinic.hu())
+    last.unlink()
+    assert "1 of the 2 files" in doseready("convert", tmp_path / "ct", tmp_path / "ct.mha").refusal
+
+
+def test_an_accessory_in_a_proton_beam_is_not_passed_over(tmp_path):
+    plan = pydicom.dcmread(clinic.plan(tmp_path / "plan.dcm"))
+    plan.IonBeamSequence[0].GeneralAccessorySequence = [item(GeneralAccessoryType="GRATICULE")]
+    with pytest.raises(InputError, match="an accessory"):
+        read_plan(save(plan, tmp_path / "plan.dcm"))
 
 
 def test_a_structure_set_that_lists_other_uids_says_nothing_of_the_slices(converted, tmp_path):

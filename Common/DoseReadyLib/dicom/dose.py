@@ -15,6 +15,8 @@ from DoseReadyLib.dicom.stacking import PlaneGeometry, position_mm, stacked
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_checks import require_size_within_limit
 
+HIGHEST_GY = 1e7
+"""Above the dose even inside a brachytherapy source."""
 _GY_PER_UNIT = {"GY": 1.0, "CGY": 0.01}
 
 
@@ -34,6 +36,8 @@ def dose_image(dataset: Dataset, path: Path) -> sitk.Image:
         scaling = numbers(dataset, "DoseGridScaling")
         if len(scaling) != 1 or scaling[0] < 0:
             raise ValueError("it lacks its dose grid scaling")
+        if scaling[0] * stored.max() > HIGHEST_GY:
+            raise ValueError("its dose grid scaling is far too large")
         geometry = PlaneGeometry.of(dataset, dataset)
         positions = _plane_positions_mm(dataset, geometry, len(stored))
         order = np.argsort(positions @ geometry.normal)

@@ -49,7 +49,11 @@ def find_series(path: Path, headers: list[Header], kind: str, series: str) -> li
         raise search.several(path, what, _listed(volumes, path), "Name any one file of the series that you mean.")
     _require_no_stump(volumes[0], headers)
     require_whole_series(volumes[0], headers, f'{MODALITIES[volumes[0][0].sop_class_uid]} series "{path}"')
-    return search.distinct(volumes[0])
+    files = search.distinct(volumes[0])
+    with parsing(path):
+        if len(files) < (parts := int(files[0].dataset.get("InConcatenationTotalNumber") or 0)):
+            raise InputError(f'"{path}" holds {len(files)} of the {parts} files of its image. Export it again.')
+    return files
 
 
 def volumes_in(path: Path, headers: list[Header], kind: str) -> list[list[Header]]:
