@@ -1,7 +1,6 @@
 """Set-up DRRs, beside plastimatch's."""
 
-import subprocess
-import sys
+from functools import partial
 
 import numpy as np
 import SimpleITK as sitk
@@ -12,6 +11,7 @@ from DoseReadyLib.images import corners_mm, hu_of, image_like
 from DoseReadyLib.threads import in_threads
 from SyntheticCTLib.mr_only.projection import image_plane, project
 from SyntheticCTLib.mr_only.views import View
+from Testing.Benchmarks._commands import command_line
 from Testing.Benchmarks._peers import timed
 from Testing.Benchmarks._plastimatch_drr import plastimatch_drr
 from Testing.figures import markdown_table, real_data
@@ -21,8 +21,8 @@ FIELD_MM, PIXELS = 400, 512
 
 
 def measure(work, repeats=3):
-    source, path = real_data("pancreas-cbct") / "ct.mha", work / "attenuation.mha"
-    ct = read_image(source, "CT")
+    ct, plain, path = read_image(real_data("pancreas-cbct") / "ct.mha", "CT"), work / "ct.mha", work / "attenuation.mha"
+    sitk.WriteImage(ct, plain)
     isocentre_mm = tuple(corners_mm(ct).mean(axis=0).round(1).tolist())
     sitk.WriteImage(image_like(1 + hu_of(ct) / 1000, ct), path)
 
@@ -40,25 +40,16 @@ def measure(work, repeats=3):
     def theirs():
         return [plastimatch_drr(path, isocentre_mm, deg, FIELD_MM, PIXELS, "none") for deg in GANTRY_DEG]
 
-    def command():
-        words = [
-            source,
-            "--views",
-            ",".join(map(str, GANTRY_DEG)),
-            "--pixel-mm",
-            FIELD_MM / PIXELS,
-            "--out",
-            work / "drrs",
-        ]
-        subprocess.run(
-            [sys.executable, "-m", "doseready", "drr", *map(str, words), "--overwrite"], check=True, capture_output=True
-        )
+    def command(*options):
+        views = "--views", ",".join(map(str, GANTRY_DEG)), "--pixel-mm", FIELD_MM / PIXELS
+        command_line("drr", plain, *views, *options, "--out", work / "drrs", "--overwrite")
 
     (our_mm, ours_took), (their_cm, theirs_took) = timed(ours, repeats), timed(theirs, repeats)
     timings = {
         "DoseReady's projector": ours_took,
         "plastimatch `drr`, exact": theirs_took,
-        "`doseready drr`, whole": timed(command, repeats)[1],
+        "`doseready drr --keep-couch`": timed(partial(command, "--keep-couch"), repeats)[1],
+        "`doseready drr`": timed(command, repeats)[1],
     }
     rows = [
         [name, f"{t.wall_s:.2f}", f"{t.cpu_s:.2f}", f"{t.wall_s / ours_took.wall_s:.1f}"] for name, t in timings.items()
@@ -67,6 +58,7 @@ def measure(work, repeats=3):
     return (
         f"Four DRRs of {PIXELS} × {PIXELS} pixels from a real CT of {' × '.join(map(str, ct.GetSize()))} voxels (Hong "
         "et al., doi:10.7937/TCIA.ESHQ-4D90, CC BY 4.0). Both projectors read the same file, plastimatch once for each "
-        f"view; their images differ by {apart_mm:.2f} mm of water on average. The whole command also starts Python, "
-        "outlines the body, projects the bone, and writes pictures and DICOM.\n\n"
+        f"view; their images differ by {apart_mm:.2f} mm of water on average. The commands, which read an uncompressed "
+        "CT too, also start Python, make four DRRs of the bone, and write pictures and DICOM. The second outlines the "
+        "body as well, to remove the couch.\n\n"
     ) + markdown_table(["Tool", "Wall (s)", "CPU (s)", "Wall over our projector's"], rows)

@@ -1,185 +1,101 @@
-"""The main jobs through the command line, the console and the panel."""
+"""Every feature through the command line, the console and the panel."""
 
+import json
 import os
-import subprocess
 import sys
-import tempfile
 import time
-from dataclasses import dataclass
-from pathlib import Path
 
 import SimpleITK as sitk
-import slicer
 
-from DoseReadyLib.files import write_image
-from DoseReadyLib.phantoms.pelvis import MR_EXTENT_MM, generate_pelvis
-from Testing.Benchmarks._peers import timed
-from Testing.figures import ROOT, markdown_table
-from Testing.Slicer.scenes import add_node
-from Testing.Slicer.stand_ins import application
+from Testing.Benchmarks._commands import command_line, run_in
+from Testing.Benchmarks._inputs import Size, write_all
+from Testing.Benchmarks._jobs import JOBS, SIZELESS
+from Testing.Benchmarks._slicer_calls import in_slicer, running_slicer, stop_worker
+from Testing.figures import markdown_table
 
-SIZES = {"small": (105, 72, 45), "large": (256, 256, 120)}
-SCANS = {"small": (180, 128), "large": (660, 512)}
-"""Frames and columns."""
-TRAINING_SPACING_MM = 2.0
-FOREST = ("--method", "forest", "--trees", 24, "--passes", 2, "--samples", 50_000)
-BUDGET_S = 280
+SIZES = {
+    "small": Size((5.0, 5.0, 5.0), patients=2, cohort_mm=6, phases=4, thorax_mm=6, frames=120, columns=64),
+    "large": Size((1.641, 1.133, 1.5), patients=3, cohort_mm=3, phases=10, thorax_mm=4, frames=360, columns=256),
+}
+BUDGET_S = 14 * 60
 COLUMNS = [(interface, call) for interface in ("command line", "console", "panel") for call in ("first", "later")]
-# By importance, in case time runs out. A later call in Slicer has to follow one of the same job.
+CLI_FIRST, CLI_LATER, CONSOLE_FIRST, CONSOLE_LATER, PANEL_FIRST, PANEL_LATER = COLUMNS
+# By importance, each for all jobs in turn. A later call follows a first one of the same job, at either size.
 ROUNDS = (
-    [("command line", "first")],
-    [("console", "first"), ("console", "later"), ("panel", "later")],
-    [("panel", "first")],
-    [("command line", "later")],
+    [
+        ("small", CLI_FIRST),
+        ("small", CONSOLE_FIRST),
+        ("small", PANEL_LATER),
+        ("large", PANEL_LATER),
+        ("large", CLI_FIRST),
+    ],
+    [("small", PANEL_FIRST), ("small", CONSOLE_LATER), ("small", CLI_LATER)],
+    [("large", CONSOLE_FIRST), ("large", CONSOLE_LATER), ("large", PANEL_FIRST), ("large", CLI_LATER)],
 )
-# A child's peak memory starts at its parent's size, so a small process stands between.
-METER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(time.perf_counter() - start, peak)
-"""
 
 
-@dataclass(frozen=True)
-class Job:
-    title: str
-    module: str
-    method: str
-    images: dict[str, str]
-    """The name of a patient's image, by the argument that takes it."""
-    output: str
-    model: Path | None = None
-
-    def paths(self, folder):
-        """What Slicer too reads from files."""
-        scan = {"scan": folder / "scan"} if self.method == "reconstruct" else {}
-        return scan | ({"model": self.model} if self.model else {})
-
-    def words(self, folder):
-        """Only `evaluate` names its inputs."""
-        options = [[f"--{role}"] * (self.method == "evaluate") for role in self.images]
-        inputs = [[*option, folder / f"{name}.mha"] for option, name in zip(options, self.images.values(), strict=True)]
-        model = ["--model", self.model] if self.model else []
-        named = (word for words in inputs for word in words)
-        scan = [folder / "scan"] * (self.method == "reconstruct")
-        return [self.method, *scan, *named, *model, "--out", folder / self.output, "--overwrite"]
-
-
-def measure(work, sizes=SIZES):
-    deadline = time.monotonic() + BUDGET_S
-    jobs = _jobs(_model(work))
-    folders = {name: _patient(work / name, size, SCANS[name]) for name, size in sizes.items()}
-    for job in jobs:  # Compiles the loops.
-        command_line(*job.words(next(iter(folders.values()))))
-    help_s, help_bytes = min(command_line("--help") for _ in range(3))
-    with tempfile.TemporaryDirectory() as settings:
-        application.start(settings)
-        slicer.app.load_modules(
-            [ROOT / name for name in ("Common", "DoseEvaluation", "ScatterCorrection", "SyntheticCT")]
-        )
-        cases = {
-            (f"{name}, {' × '.join(map(str, sizes[name]))}", job.title): (job, folders[name])
-            for name in sizes
-            for job in jobs
-        }
-        rows = list(_rows(cases, deadline))
-        _stop_worker()
-    header = ["patient, voxels", "job", *(f"{interface}, {call}" for interface, call in COLUMNS), "peak memory (GB)"]
+def measure(work, sizes=tuple(SIZES), jobs=JOBS, budget_s=BUDGET_S):
+    folders = {size: work.parent / "inputs" / size for size in sizes}
+    for size, folder in folders.items():
+        write_all(folder, SIZES[size])
+    kept, deadline_s = work / "calls.json", time.monotonic() + budget_s
+    costs = json.loads(kept.read_text()) if kept.exists() else {}
+    with running_slicer():
+        for calls, job in ((calls, job) for calls in ROUNDS for job in jobs):
+            wanted = [(size, column) for size, column in calls if size in sizes and _applies(job, size, column)]
+            if time.monotonic() < deadline_s and any(_key(job, *call) not in costs for call in wanted):
+                print(job.title, file=sys.stderr, flush=True)
+                costs |= {_key(job, size, column): _cost(job, folders[size], *column) for size, column in wanted}
+                kept.write_text(json.dumps(costs))
+    help_cost = min((command_line("--help") for _ in range(5)), key=lambda cost: cost["wall_s"])
     return "\n\n".join(
         [
-            f"Wall time in seconds of single calls on {os.cpu_count()} cores, on simulated pelvises at the default "
-            "settings, with the loops compiled beforehand. The forest has 24 trees in 2 passes, and works on 2 mm "
-            "voxels. The cone-beam scans have 180 frames of 128² and 660 of 512² pixels. Each command starts "
-            "Python and reads and writes files. In Slicer the first call starts the "
-            "job's process and later ones reuse it; the time ends when the nodes are in the scene, which is the "
-            "tests' scene and not the desktop application. Peak memory is the command line's. "
-            "A call that would take the run past five minutes is left out, and shows a dash.",
-            markdown_table(header, rows),
-            f"`doseready --help` takes {help_s:.2f} s and {help_bytes / 1e6:.0f} MB.",
+            f"Wall time in seconds of single calls on {os.cpu_count()} cores, on simulated patients that nothing was "
+            "tuned on. Settings are the defaults unless a row says otherwise, but lung plans use the pencil beam on "
+            "3 mm voxels, and a scan's prior has 6 mm voxels. Each command starts Python and reads and writes files. "
+            "In Slicer a first call starts the jobs' process and a later one reuses it; the time ends when the nodes "
+            "are in the scene, which is the tests' scene and not the desktop application. What the panel adds is its "
+            "later call less the calculation within it; the target is under 2 s. Peak memory is that of the command "
+            f"line's largest process. A run stops after {BUDGET_S // 60} minutes, and the next fills in any dashes.",
+            *(part for size in sizes for part in (_described(size, folders[size]), _table(jobs, size, costs))),
+            f"`doseready --help` takes {help_cost['wall_s']:.2f} s and {1000 * help_cost['peak_gb']:.0f} MB; the "
+            "target is under 0.2 s.",
         ]
     )
 
 
-def _jobs(model):
-    judged = {"reference": "ct", "test": "bulk", "structures": "PTV"}
-    return [
-        Job("synthesize, bulk", "SyntheticCT", "synthesize", {"mr": "mr"}, "bulk.mha"),
-        Job("synthesize, forest", "SyntheticCT", "synthesize", {"mr": "mr"}, "forest.mha", model),
-        Job("align", "SyntheticCT", "align", {"mr": "mr", "ct": "posed"}, "aligned.mha"),
-        Job("evaluate", "DoseEvaluation", "evaluate", judged, "report"),
-        Job("reconstruct, kernels and FDK", "ScatterCorrection", "reconstruct", {}, "cone-beam.mha"),
-    ]
+def _applies(job, size, column):
+    is_offered = job.method or column[0] == "command line"
+    return is_offered and (size == "small" or not job.words.startswith(SIZELESS))
 
 
-def _model(work):
-    for seed in (1, 2):
-        patient = generate_pelvis(seed, TRAINING_SPACING_MM)
-        for name, image in {"mr": patient.mr, "ct": patient.ct}.items():
-            write_image(image, work / "cohort" / str(seed) / f"{name}.mha", True)
-    command_line("train", work / "cohort", *FOREST, "--no-deformable", "--out", work / "model", "--overwrite")
-    return work / "model"
+def _key(job, size, column):
+    return ", ".join([job.title, size, *column])
 
 
-def _patient(folder, size, scan):
-    patient = generate_pelvis(3, [extent_mm / voxels for extent_mm, voxels in zip(MR_EXTENT_MM, size, strict=True)])
-    target = patient.structures.named("PTV").mask
-    for name, image in {"mr": patient.mr, "ct": patient.ct, "posed": patient.planning_ct, "PTV": target}.items():
-        write_image(image, folder / f"{name}.mha", True)
-    if not (folder / "scan").exists():
-        quick = ("--voxel-mm", 3, "--photons", 20_000, "--scatter-step-deg", 30)
-        detector = ("--frames", scan[0], "--columns", scan[1])
-        command_line("simulate", folder / "ct.mha", "--out", folder / "scan", *detector, *quick)
-    return folder
-
-
-def _rows(cases, deadline):
-    seconds, peak_bytes = {key: {} for key in cases}, {}
-    for key, (interface, call) in ((key, column) for columns in ROUNDS for key in cases for column in columns):
-        taken, (job, folder) = seconds[key], cases[key]
-        is_cold = interface != "command line" and call == "later" and ("console", "first") not in taken
-        if taken and (is_cold or time.monotonic() + 1.2 * max(taken.values()) > deadline):
-            continue
-        if interface == "command line":
-            taken[interface, call], peak_bytes[key] = command_line(*job.words(folder))
-        else:
-            taken[interface, call] = _in_slicer(job, folder, interface, call)
-    for key, taken in seconds.items():
-        times = [f"{taken[column]:.1f}" if column in taken else "–" for column in COLUMNS]
-        yield [*key, *times, f"{peak_bytes[key] / 1e9:.2f}"]
-
-
-def command_line(*words):
-    """The seconds, and the peak memory in bytes."""
-    command = [sys.executable, "-S", "-c", METER, sys.executable, "-m", "doseready", *map(str, words)]
-    finished = subprocess.run(command, capture_output=True, text=True)
-    if finished.returncode:
-        raise SystemExit(f"doseready {words[0]} failed:\n{finished.stderr}")
-    return tuple(map(float, finished.stdout.split()))
-
-
-def _in_slicer(job, folder, interface, call):
-    from DoseReadyLib.scene.panel.driving import apply
-
-    slicer.mrmlScene.Clear()
-    panel = slicer.util.getModuleWidget(job.module).panel
-    nodes = {role: _node(folder, name) for role, name in job.images.items()}
+def _cost(job, folder, interface, call):
+    if interface == "command line":
+        return run_in(folder, job.command)
     if call == "first":
-        _stop_worker()
-    if interface == "console":
-        return timed(lambda: getattr(panel.logic, job.method)(**nodes, **job.paths(folder)), 1)[1].wall_s
-    for name, path in job.paths(folder).items():
-        panel.forms[job.method].fields[name].widget.setCurrentPath(str(path))
-    return timed(lambda: apply(panel, job.method, **nodes), 1)[1].wall_s
+        stop_worker()
+    return in_slicer(job, folder, interface)
 
 
-def _node(folder, name):
-    kind = "LabelMap" if name == "PTV" else "Scalar"
-    return add_node(sitk.ReadImage(folder / f"{name}.mha"), name, f"vtkMRML{kind}VolumeNode")
+def _described(name, folder):
+    size, voxels = SIZES[name], " × ".join(map(str, sitk.ReadImage(folder / "mr.mha").GetSize()))
+    return (
+        f"**{name.capitalize()}:** a pelvis of {voxels} voxels; a thorax of {size.phases} phases and "
+        f"{size.thorax_mm:g} mm voxels, scanned in {size.frames} frames of {size.columns}² pixels; a cohort of "
+        f"{size.patients} pelvises with {size.cohort_mm:g} mm voxels, or of two such scans."
+    )
 
 
-def _stop_worker():
-    from DoseReadyLib.scene.interpreter import stop_worker
-
-    stop_worker()
+def _table(jobs, size, costs):
+    rows = []
+    for job in (job for job in jobs if _applies(job, size, CLI_FIRST)):
+        found = {column: costs.get(_key(job, size, column)) for column in COLUMNS}
+        panel, command, missing = found[PANEL_LATER], found[CLI_LATER] or found[CLI_FIRST], "–" if job.method else ""
+        times = [f"{cost['wall_s']:.1f}" if cost else "–" * bool(_applies(job, size, c)) for c, cost in found.items()]
+        added = f"{panel['wall_s'] - panel['calculation_s']:.2f}" if panel else missing
+        rows.append([job.title, *times, added, f"{command['peak_gb']:.2f}" if command else "–"])
+    return markdown_table(["job", *map(", ".join, COLUMNS), "the panel adds", "peak memory (GB)"], rows)

@@ -4,7 +4,7 @@ import os
 
 from DoseReadyLib.files import write_image
 from DoseReadyLib.phantoms.pelvis import MR_EXTENT_MM, generate_pelvis
-from Testing.Benchmarks.interfaces import command_line
+from Testing.Benchmarks._commands import command_line
 from Testing.figures import markdown_table
 
 SIZE = (256, 256, 120)
@@ -26,8 +26,8 @@ def measure(work):
         if not model.exists():
             command_line("train", work / "cohort", "--method", method, *options, "--no-deformable", "--out", model)
         words = ["synthesize", work / "mr.mha", "--model", model, "--accept-unfit", "--out", work / "ct.mha"]
-        seconds, peak_bytes = command_line(*words, "--overwrite")
-        rows.append([f"`{method}`", f"{seconds:.1f}", f"{peak_bytes / 1e9:.1f}"])
+        cost = command_line(*words, "--overwrite")
+        rows.append([f"`{method}`", f"{cost['wall_s']:.1f}", f"{cost['peak_gb']:.1f}"])
     return f"""
 `doseready synthesize` on a simulated pelvis of {" × ".join(map(str, SIZE))} voxels, on {os.cpu_count()} cores,
 from start to written file. The models have the default size and work at the MR's own voxel size. The
