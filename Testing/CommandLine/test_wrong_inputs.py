@@ -205,5 +205,5 @@ def test_what_a_ct_says_of_itself_is_repeated_with_whatever_is_made_from_it(dose
 
 @pytest.mark.parametrize("name", ["ct", "dose.dcm"])
 def test_a_ct_or_a_dose_is_no_b0_map(doseready, name):
-    readout = ("--bandwidth-hz", 400, "--readout-pixel-mm", 1, "--readout-towards", "left")
+    readout = ("--bandwidth-hz", 400, "--readout-pixel-mm", 1, "--readout-towards", "L")
     assert "not MR" in doseready("undistort", "mr", "--b0", name, *readout, "--out", "out.mha").refusal
