@@ -19,6 +19,7 @@ from ScatterCorrectionLib.comparison.settings import ComparisonSettings
 from ScatterCorrectionLib.comparison.tables import TITLES, pair_rows, phase_rows
 from ScatterCorrectionLib.scene.arguments import ScanJob, checked_settings, images_of
 from ScatterCorrectionLib.scene.outputs import add_companions, add_ct
+from ScatterCorrectionLib.settings import PATH_SETTINGS
 
 
 def comparison_steps(
@@ -39,7 +40,8 @@ def comparison_steps(
         "structures": structuresNode and frame.structures(structuresNode),
         "reference": referenceNode and images_of(referenceNode, Frame(shown_volume(referenceNode)), "reference"),
     }
-    folder = checked_folder(out, overwrite, [*arguments.values(), *files_in(values).values()]) if out else None
+    files = [*files_in(values).values(), *(Path(values[name]) for name in PATH_SETTINGS if values.get(name))]
+    folder = checked_folder(out, overwrite, [*arguments.values(), *files]) if out else None
     task = tasks.with_network(tasks.COMPARE_CORRECTIONS, bool(arguments["model"]))
     found = yield Call(task, arguments | {"keeps_folder": bool(folder), "settings": values})
     summary = found["summary"]
