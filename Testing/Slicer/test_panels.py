@@ -198,7 +198,6 @@ def test_a_report_opens_from_where_a_snap_browser_can_read_it(evaluation, tmp_pa
     evaluation.results.reportButton.click()
     (report,) = tmp_path.glob("[!.]*/Report.html")
     assert str(report) in evaluation.results.exported.text
-    library("scene.export")._folder_for_browser().cleanup()
     library("scene.export")._folder_for_browser.cache_clear()
 
 
