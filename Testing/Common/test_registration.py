@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from DoseReadyLib import threads
 from DoseReadyLib.images import image_like, spacing_zyx_mm
 from DoseReadyLib.registration.ct_to_ct import CT_SCALE
 from DoseReadyLib.registration.mutual_information import MutualInformation
@@ -17,7 +18,7 @@ from DoseReadyLib.registration.placed_spline import PlacedSpline
 from DoseReadyLib.registration.sampled_spline import SampledSpline
 from DoseReadyLib.registration.samples import ImagePair, Level, apply, lattice_points
 from DoseReadyLib.registration.sampling import sample
-from DoseReadyLib.registration.sequence import scaled
+from DoseReadyLib.registration.sequence import register, scaled
 from DoseReadyLib.registration.spline import SplineGrid
 from DoseReadyLib.separable import along_axes
 
@@ -138,3 +139,20 @@ def test_the_gradient_of_mutual_information_is_its_slope():
     metric = MutualInformation(1 - ndimage.map_coordinates(volume, at + 0.7, order=1), volume)
     slope = (metric(at + 0.01)[0] - metric(at - 0.01)[0]) / 0.02
     assert metric(at)[1].sum() == pytest.approx(slope, rel=0.02)
+
+
+@pytest.mark.parametrize("slices", [1, 12])
+def test_a_smooth_shear_is_found_however_few_the_slices_and_however_many_the_cores(slices, monkeypatch):
+    texture = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(slices, 50, 50)), 2)
+    hu = (40 * texture / texture.std()).astype(np.float32)
+    z, y, x = np.indices(hu.shape)
+    sheared = ndimage.map_coordinates(hu, [z, y, x + (y - 25) / 15], order=3, mode="nearest")
+    ct, scale = sitk.GetImageFromArray(hu), ((-120, 120), (0, 1))
+    ct.SetSpacing((2, 2, 3))
+    found = []
+    for cores in (1, 3):
+        monkeypatch.setattr(threads, "cores", lambda cores=cores: cores)
+        deformation = register(image_like(scaled(sheared, scale), ct), x >= 0, ct, scale, [], 25.0)
+        found.append(deformation.transform.TransformPoint((50, 80, 1.5 * (slices - 1))))
+    assert found[0] == found[1]
+    assert found[0][:2] == pytest.approx((52, 80), abs=0.3)

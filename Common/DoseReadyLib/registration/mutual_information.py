@@ -50,7 +50,7 @@ def mismatch(counts: FloatArray) -> tuple[float, FloatArray]:
 
 @njit(inline="always")
 def _lower_bin(value: np.float32) -> np.uint32:
-    return np.uint32(min(max(np.int32(value * _BINS_PER_UNIT), 0), BINS - 2))
+    return np.uint32(min(max(int(value * _BINS_PER_UNIT), 0), BINS - 2))
 
 
 @njit(cache=True, fastmath=True, nogil=True)

@@ -43,7 +43,7 @@ class PlacedSpline:
 
         def in_slab(slab: slice) -> float:
             a, b, c = (along_axes([along_z[slab], *in_plane], controls) for along_z, *in_plane in slopes)
-            return float(sum(a[n] * (b[n - 2] * c[n - 1] - b[n - 1] * c[n - 2]) for n in range(3)).min())
+            return float(np.min(sum(a[n] * (b[n - 2] * c[n - 1] - b[n - 1] * c[n - 2]) for n in range(3))))
 
         return min(in_threads(in_slab, _slabs(voxels)))
 

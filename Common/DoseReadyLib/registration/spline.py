@@ -48,4 +48,5 @@ class SplineGrid:
         finer = SplineGrid(self.extent_mm, tuple(2 * count for count in self.cells))
         axes = finer.dense_axes(4)
         pairs = zip(finer.bases(axes), self.bases(axes), strict=True)
-        return finer, along_axes([np.linalg.pinv(fine.astype(float)) @ coarse for fine, coarse in pairs], coefficients)
+        matrices = [np.linalg.pinv(fine.astype(float)) @ coarse for fine, coarse in pairs]
+        return finer, along_axes(matrices, coefficients).astype(np.float32)

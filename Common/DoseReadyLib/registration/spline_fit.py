@@ -1,9 +1,10 @@
 """Fits a spline field at one level of detail, with the samples shared between threads."""
 
 import itertools
-import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
@@ -23,7 +24,7 @@ SAMPLES_A_PART = 80_000
 """At most. The parts do not depend on the number of cores, so neither does the result."""
 RIGID_HEAVINESS = 10.0
 """Control points in rigid parts take shorter steps, since their stiffness would hold all the others back."""
-SETTLED_STEPS, SETTLED_NATS = 5, 3e-4
+SETTLED_STEPS, SETTLED_NATS = 5, 1e-4
 """The fit ends once this many steps together gain less than this."""
 
 
@@ -45,9 +46,10 @@ def fitted(start: PlacedSpline, level: Level, rigid: BoolArray, stiffness: float
     def cost(flat: FloatArray) -> tuple[float, FloatArray]:
         coefficients = in_mm(flat)
         controls = unmoved + np.tensordot(mm_to_index, coefficients, 1)
-        jobs = [partial(penalties, coefficients), *(partial(part.counts, controls) for part in parts)]
-        (penalty, by_penalty), *counts = in_threads(operator.call, jobs)
-        value, slopes = mismatch(sum(counts))
+        jobs: list[Callable[[], Any]] = [partial(penalties, coefficients)]
+        jobs += [partial(part.counts, controls) for part in parts]
+        (penalty, by_penalty), *counts = in_threads(lambda job: job(), jobs)
+        value, slopes = mismatch(np.sum(counts, axis=0))
         by_index = sum(in_threads(lambda part: part.gradient(slopes), parts))
         gradient = (np.tensordot(mm_to_index.T, by_index, 1) + by_penalty) * (scale * unit_mm)
         return scale * (value + penalty), gradient.ravel().astype(float)

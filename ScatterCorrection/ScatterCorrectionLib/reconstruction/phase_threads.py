@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 def each_phase(projector: Projector, count: int, work: Callable[[int], Result]) -> Iterator[Result]:
-    """`work(index)` for every phase, in order, where the work uses that projector. The job can be cancelled after each."""
+    """`work(index)` for every phase, in order. The job can be cancelled after each."""
     most = 1 if projector.device == "cuda" else max(VOXELS_AT_ONCE // math.prod(projector.grid.size), 1)
     for result in in_threads(work, range(count), most):
         progress.report(0)
