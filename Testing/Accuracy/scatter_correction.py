@@ -47,12 +47,14 @@ def measure(work):
 added: 700 frames of 512 × 512, a shifted detector, and scatter by photon transport. The prior lies in another pose on
 another couch, has a tumour 3 mm larger all round, and breathes 60% as deeply. It has the day's vessels and texture,
 which flatters the virtual CT. ScatterNet learned from generated thoraxes and other real CTs, never from this patient.
-The handling of the couch top, and FDK's second pass without a prior, were mended with this case in view.
+The handling of the couch top, FDK's second pass, the skin outside the field of view and the lung's density in each
+phase were worked out with these cases in view.
 
 HU are compared with the truth on {VOXEL_MM:g} mm voxels, in the body within the field of view. The dose is a robust
 three-field proton plan's, made for the ITV on the truth and calculated by Monte Carlo to 1%; gamma is global, above 10%
-of the 60 Gy prescribed. "Completed" is ScatterNet with `--prior` too, which gives only the motion and what lies outside
-the field of view. The uncorrected, kernel and "ScatterNet alone" rows use no prior at all.
+of the 60 Gy prescribed. "Completed" is ScatterNet with `--prior` too, which gives only the motion and what the scan
+did not measure: what lies outside the field of view, and level edges far from the midplane. The uncorrected, kernel and
+"ScatterNet alone" rows use no prior at all.
 
 A patient at rest, on the Elekta at 120 kV, by FDK:
 

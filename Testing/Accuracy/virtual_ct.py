@@ -12,6 +12,7 @@ from DoseReadyLib.registration.starts import body_points_mm
 from ScatterCorrectionLib.breathing.bins import bin_weights
 from ScatterCorrectionLib.breathing.signal import find_breathing
 from ScatterCorrectionLib.reconstruction.coverage import field_of_view
+from ScatterCorrectionLib.scanners.reading import read_scan
 from ScatterCorrectionLib.virtual.matching import findings_of
 from ScatterCorrectionLib.virtual.prior import prepared
 from ScatterCorrectionLib.virtual.virtual_ct import DEFAULTS, virtual_ct
@@ -27,6 +28,8 @@ SCANS = {
     "The same with a lesion, an effusion and weight loss": "small_changed",
     "Generated thorax, 4D": "small_4d",
 }
+LOOK_ALIKES = ((2, 15), (3, 16), (5, 18), (6, 19), (7, 20))
+"""Training thoraxes that were widened alike. None served to set the limits for refusing a prior."""
 
 
 def measure(work):
@@ -47,6 +50,7 @@ def measure(work):
             "are what differs from its surroundings by −400 and +130 HU, within 90 mm of the axis. The levelling, the "
             "untrusted rim and the limits for refusing a prior were chosen while looking at this scan.",
             remembered(work / "pancreas.json", _pancreas),
+            remembered(work / "look_alikes.json", _look_alikes),
         ]
     )
 
@@ -119,13 +123,26 @@ def _pancreas():
     return (
         markdown_table(["Against the cone-beam CT", "Gas, Dice", "Spine, Dice", "Front skin (mm)"], rows)
         + f"\n\nOf {len(wrong)} wrong priors for it (another patient's real thorax, and a generated thorax, pelvis and "
-        f"head), {sum(_is_refused(cbct, prior) for prior in wrong)} are refused."
+        f"head), {sum(_is_refused([cbct], prior) for prior in wrong)} are refused."
     )
 
 
-def _is_refused(cbct, prior):
+def _look_alikes():
+    own = others = 0
+    for pair in LOOK_ALIKES:
+        folders = [cases.training_cohort() / f"thorax_{number:02}" for number in pair]
+        scan = read_scan(folders[0] / "scan")
+        is_own_refused, is_other_refused = (_is_refused(scan, files.read_image(f / "ct.mha", "CT")) for f in folders)
+        own, others = own + is_own_refused, others + is_other_refused
+    return (
+        f"Of {len(LOOK_ALIKES)} simulated scans of generated thoraxes, {others} are refused with the planning CT of "
+        f"another of the same build, and {own} with their own. The limits were set on other patients."
+    )
+
+
+def _is_refused(day, prior):
     try:
-        virtual_ct([cbct], [prior])
+        virtual_ct(day, [prior])
     except InputError:
         return True
     return False
