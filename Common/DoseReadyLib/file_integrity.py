@@ -1,6 +1,6 @@
 """Faults that ITK reads past: it fills out a short NIfTI or MetaImage file, and turns NaN in NIfTI into zero.
 
-Each check is given a reader that has read the header, and raises EOFError before the voxels take any memory.
+Each check is given a reader that has read the header, and raises before the voxels take any memory.
 """
 
 import math
@@ -32,6 +32,8 @@ def require_whole_metaimage(path: Path, reader: sitk.ImageFileReader) -> None:
     if fields.get("CompressedData", "").lower() == "true":
         size, is_whole = _inflated(path, start, needed + _CHUNK_BYTES, zlib.MAX_WBITS | 32)
         found = size if is_whole and 0 <= float(fields.get("CompressedDataSize", 0)) <= found else 0
+    elif name.upper() == "LOCAL" and "HeaderSize" not in fields and fields.get("BinaryData", "").lower() != "false":
+        _require_end_at(path, start + needed)
     if found < needed:
         raise EOFError
 
@@ -43,6 +45,8 @@ def require_whole_nrrd(path: Path, reader: sitk.ImageFileReader) -> None:
         if name.startswith("LIST") or "%" in name:
             return
         path, start = _data_file(path, name), 0
+    elif fields.get("encoding") == "raw" and not any("skip" in key for key in fields):
+        _require_end_at(path, start + _voxel_bytes(reader))
     swelling = 1 if fields.get("encoding") == "raw" else _BEST_DEFLATION
     if (path.stat().st_size - start) * swelling < _voxel_bytes(reader):
         raise EOFError
@@ -65,6 +69,14 @@ def require_whole_nifti(path: Path, reader: sitk.ImageFileReader) -> None:
 def swells_past(path: Path, start: int, most_bytes: int) -> bool:
     """Of a bare deflate stream, as DICOM has."""
     return _inflated(path, start, most_bytes, -zlib.MAX_WBITS)[0] > most_bytes
+
+
+def _require_end_at(path: Path, end: int) -> None:
+    """With bytes to spare, the sizes or the type are wrong, or a copy as text has shifted the voxels."""
+    with path.open("rb") as file:
+        file.seek(end)
+        if file.read(3) not in (b"", b"\n", b"\r\n"):
+            raise ValueError
 
 
 def _data_file(header: Path, name: str) -> Path:

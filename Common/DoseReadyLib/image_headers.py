@@ -81,7 +81,7 @@ def nrrd_header(path: Path) -> tuple[dict[str, str], int]:
 def nifti_byte_order(path: Path) -> str:
     with open_nifti(path) as file:
         header = file.read(_NIFTI_HEADER_BYTES)
-    if header[344:347] != b"n+1":
+    if header[344:348] != b"n+1\0":
         raise ValueError
     order = "<" if int.from_bytes(header[:4], "little") == _NIFTI_HEADER_BYTES else ">"
 

@@ -19,6 +19,7 @@ from doseready.main import main
 from DoseReadyLib.errors import InputError
 from Testing.Common.dicom_builders import item
 from Testing.Inputs.samples import SAMPLES
+from Testing.ScatterCorrection.scanners import exports
 
 MEMORY_BYTES, PROCESSOR_S = 1_000_000_000, 60
 
@@ -128,8 +129,9 @@ def refusals(work):
             yield label, "accepted"
         except InputError as error:
             yield label, str(error).replace(str(folder), "")
-    names = {"scan": "Elekta", "ct": ".mha", "vast": ".mha", "plan": "photon_plan"}
+    names = {"ct": ".mha", "vast": ".mha", "plan": "photon_plan"}
     paths = {label: next(sample(name, label)[1].iterdir()) for label, name in names.items()}
+    paths["scan"] = exports.examples(work / "scans", count=60, side=32)["TrueBeam"][0]
     edit(b"ElementSpacing = 1 1 1", b"ElementSpacing = 400 400 400")(paths["vast"].parent)
     for command in OPTIONS:
         with contextlib.redirect_stderr(io.StringIO()) as said:

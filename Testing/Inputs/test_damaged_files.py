@@ -46,10 +46,12 @@ def test_a_damaged_file_gives_a_result_or_a_refusal_that_names_it(tmp_path, name
         (".mha", b"ElementSpacing = 1 1 1", b"ElementSpacing = 977 977 2500"),
         (".mha", b"TransformMatrix = 1 0 0", b"TransformMatrix = 9 0 0"),
         (".mha", b'["A note."]', b"7"),
+        (".mha", b"DimSize = 6", b"DimSize = 5"),
+        (".nrrd", b"type: short", b"type: signed char"),
         (".nrrd", b"sizes: 6", b"sizes: " + b"6" * 5000),
         ("sequence", b"dimension: 4", b"dimension: " + b"4" * 5000),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_header_that_itk_would_misread_or_crash_on_is_refused_without_noise(tmp_path, capfd, name, old, new):
     read, (file,) = written(name, tmp_path)

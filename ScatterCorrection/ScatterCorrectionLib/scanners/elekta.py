@@ -33,6 +33,8 @@ SOURCE_AFTER_GANTRY_DEG = 90.0
 BORDER_PIXELS = 4
 FULL_SCALE = 65536
 CUSTOMARY_FULL_SCALE_MAS = 2.56
+LEAST_READING = 0.01
+"""Of counts, mA or ms. Anything less stands for none."""
 _HEADER = struct.Struct("<4s6x6H10xH34x")
 _MAGIC, _UNSIGNED_SHORT = b"\x00\x70\x44\x00", 4
 
@@ -65,7 +67,7 @@ def read(folder: Path) -> Recording:
         notes += ("Some frames have a PixelFactor, which is not applied. Check the HU against the scanner's image.",)
     frames = read_frames([files[number] for number in present])
     geometry = _geometry(kept, frames.shape)
-    mas = (root.optional_number("mA") or 0) * (root.optional_number("ms") or 0) / 1000
+    mas = round((root.optional_number("mA") or 0) * (root.optional_number("ms") or 0) / 1000, 9)
     frames = replace(
         frames,
         angles_rad=geometry.angles_rad,
@@ -137,6 +139,6 @@ def _calibration(folder: Path) -> tuple[str | None, float | None]:
             continue
         filter_name = values["kvfilter"].upper()
         counts, current_ma, pulse_ms = (number_in(values.get(f"{flood}{n}", "")) or 0 for n in ("norm", "ma", "ms"))
-        if min(counts, current_ma, pulse_ms) > 0:
+        if min(counts, current_ma, pulse_ms) >= LEAST_READING:
             return filter_name, counts / (current_ma * pulse_ms / 1000)
     return filter_name, None
