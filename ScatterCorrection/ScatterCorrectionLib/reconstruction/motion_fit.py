@@ -10,11 +10,11 @@ from functools import partial
 import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.separable import along_axes, blurring
+from DoseReadyLib.separable import along_axes
 from DoseReadyLib.threads import in_threads
 from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, best_step
 from ScatterCorrectionLib.reconstruction.phase_threads import each_phase
-from ScatterCorrectionLib.reconstruction.warping import inverted, resized, resizing, warped
+from ScatterCorrectionLib.reconstruction.warping import inverted, resized, smoothing, warped
 
 FLATNESS = 0.3
 """Of the mean squared gradient. Where the image has less, it says little about motion, and the flow is damped."""
@@ -40,14 +40,18 @@ class MovingImage:
         residuals: dict[int, FloatArray] = {}
         gradients: dict[int, FloatArray] = {}
         flows = np.empty_like(self.fields)
-        smoothing = self._smoothing(motion_smoothing_mm) if motion_smoothing_mm else None
+        blur = (
+            smoothing(self.image.shape, flows.shape[2:], motion_smoothing_mm / self._box_mm)
+            if motion_smoothing_mm
+            else []
+        )
 
         def descend(index: int) -> FloatArray:
             phase = self.phase(index)
             own, residuals[index] = fits[index].descent(phase)
-            if smoothing:
+            if blur:
                 gradients[index] = np.array(np.gradient(phase, *(self._box_mm / phase.shape).tolist()))
-                flows[index] = _flow(own, gradients[index], smoothing)
+                flows[index] = _flow(own, gradients[index], blur)
             return warped(own, self.inverses[index])
 
         def along_change(index: int) -> tuple[float, float]:
@@ -61,16 +65,10 @@ class MovingImage:
         for own in in_phases(descend):
             change += own
         self.image += best_step(in_phases(along_change)) * change
-        if smoothing:
+        if blur:
             flows = np.tensordot(_mixing(len(fits)), flows, 1)
             step = best_step(in_phases(along_flow)) / self._box_mm.astype(np.float32)
             list(in_phases(partial(self._move, flows, step)))
-
-    def _smoothing(self, sigma_mm: float) -> list[FloatArray]:
-        """From the image's voxels to the fields'."""
-        shape = self.fields.shape[2:]
-        steps = zip(shape, self._box_mm, resizing(self.image.shape, shape), strict=True)
-        return [blurring(count, sigma_mm * count / side_mm, truncate=2.5) @ resize for count, side_mm, resize in steps]
 
     def _move(self, flows: FloatArray, step: FloatArray, index: int) -> None:
         move = self._last_move[index]
@@ -80,10 +78,10 @@ class MovingImage:
         self.inverses[index] = inverted(self.fields[index], self.inverses[index] - move, steps=2)
 
 
-def _flow(change: FloatArray, gradient: FloatArray, smoothing: list[FloatArray]) -> FloatArray:
-    contrast = along_axes(smoothing, np.einsum("a...,a...", gradient, gradient))
+def _flow(change: FloatArray, gradient: FloatArray, blur: list[FloatArray]) -> FloatArray:
+    contrast = along_axes(blur, np.einsum("a...,a...", gradient, gradient))
     contrast += FLATNESS * contrast.mean() + np.finfo(np.float32).tiny
-    return along_axes(smoothing, gradient * change) / contrast
+    return along_axes(blur, gradient * change) / contrast
 
 
 def _mixing(count: int) -> FloatArray:

@@ -13,6 +13,7 @@ import numpy as np
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray, IntArray
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.separable import along_axes
 from DoseReadyLib.threads import in_threads, one_blas_thread
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.reconstruction.frame_fit import FrameFit, Level
@@ -22,7 +23,7 @@ from ScatterCorrectionLib.reconstruction.projectors import to_native
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.reconstruction.surroundings import NATIVE, surroundings_of
 from ScatterCorrectionLib.reconstruction.total_variation import denoise_in_space, to_temporal_corrections
-from ScatterCorrectionLib.reconstruction.warping import resized, warped
+from ScatterCorrectionLib.reconstruction.warping import resized, smoothing, warped
 from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.virtual.motion import Motion
 
@@ -35,6 +36,8 @@ MOTION_SMOOTHING_MM = (20.0, 8.0)
 IMAGE_ROUNDS = 2
 PHASE_TV_SHARE = 0.3
 """A phase's own frames add less noise in a round than all the frames add to the common image."""
+DENSITY_MM = 18.0
+"""Phases may differ freely in what is this smooth: lung thins as it fills, and a phase's own frames do measure that."""
 FEWEST_FRAMES_A_PHASE = 4
 MOST_VOXELS = 600_000_000
 """In all phases together. Each takes 8 bytes."""
@@ -90,16 +93,21 @@ def _fit_apart(
     fits = list(in_threads(partial(FrameFit, level), bins))
     in_phases = partial(each_phase, level.projector, len(bins))
     phases = list(in_phases(moving.phase))
-    aligned = np.empty((len(bins), *moving.image.shape), np.float32)
+    shape = moving.image.shape
+    aligned = np.empty((len(bins), *shape), np.float32)
+    blur = smoothing(
+        shape, _shape(_coarser(level.grid, DENSITY_MM / 2)), DENSITY_MM / (_spacing_mm(level.grid) * shape)
+    )
 
     def fit_and_align(index: int) -> None:
         fits[index].improve(phases[index])
         aligned[index] = warped(phases[index], moving.inverses[index])
 
     def regularise(index: int) -> None:
+        phase, correction = phases[index], aligned[index]
+        correction -= resized(along_axes(blur, correction), shape)
         # Only the corrections are warped back, so that interpolation does not blur the phases round after round.
-        phase = phases[index]
-        phase += warped(aligned[index], moving.fields[index])
+        phase += warped(correction, moving.fields[index])
         denoise_in_space(phase, PHASE_TV_SHARE * settings.spatial_tv_hu * per_hu, _spacing_mm(level.grid))
         np.maximum(phase, 0, out=phase)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.devices import run_on_cpu
-from DoseReadyLib.separable import along_axes, interpolating
+from DoseReadyLib.separable import along_axes, blurring, interpolating
 
 INVERSION_DAMPING = 0.6
 """Undamped, the iteration diverges where tissue stretches to twice its length, as in a sliding layer."""
@@ -45,6 +45,12 @@ def resizing(shape: Sequence[int], new_shape: Sequence[int]) -> list[FloatArray]
     return [
         interpolating(old, _centres(old, new), max(old / new, 1)) for old, new in zip(shape, new_shape, strict=True)
     ]
+
+
+def smoothing(shape: Sequence[int], new_shape: Sequence[int], sigma: FloatArray) -> list[FloatArray]:
+    """`resizing`, and then a Gaussian whose sigmas are shares of the box's sides."""
+    steps = zip(new_shape, sigma, resizing(shape, new_shape), strict=True)
+    return [blurring(count, share * count, truncate=2.5) @ resize for count, share, resize in steps]
 
 
 def _centres(old: int, new: int) -> FloatArray:
