@@ -17,7 +17,9 @@ from ScatterCorrectionLib.reconstruction.rooster import rooster
 from ScatterCorrectionLib.reconstruction.rooster_settings import RoosterSettings
 from ScatterCorrectionLib.reconstruction.total_variation import denoise_in_space, to_temporal_corrections
 from ScatterCorrectionLib.reconstruction.warping import inverted, resized, warped
-from Testing.ScatterCorrection.breathing_phantom import breathing_scan, errors_hu, motion_for
+from ScatterCorrectionLib.scan import WATER_MU_PER_MM
+from Testing.ScatterCorrection.breathing_phantom import breathing_scan, chest, errors_hu, motion_for
+from Testing.ScatterCorrection.ellipsoids import Ellipsoid, exact_projections
 
 GRID = Grid((54, 38, 34), (6.0,) * 3)
 QUICK = RoosterSettings(rooster_iterations=1, motion_iterations=0)
@@ -60,6 +62,15 @@ def test_a_prior_that_breathes_half_as_deeply_does_not_hold_the_tumour_back(case
     motion = motion_for(np.multiply(case.bin_depths(weights), 0.5), case.length_mm)
     phases = rooster(case.scan, GRID, weights, replace(QUICK, motion_iterations=5), motion)
     assert max(case.tumour_errors_mm(phases, GRID, weights)) < 1
+
+
+def test_lung_that_thins_as_it_fills_is_not_evened_out_between_the_phases(case, weights, without_motion):
+    lungs = [Ellipsoid("Lung", lung.centre_mm, lung.radii_mm, -40) for lung in chest(0)[2:4]]
+    thinning = case.depth[:, None, None] * exact_projections(lungs, case.scan.geometry)
+    thinned = replace(case.scan, line_integrals=(case.scan.line_integrals + thinning).astype(np.float32))
+    inside = np.any([lung.radius_on(GRID) < 0.7 for lung in lungs], axis=0)
+    changes = np.subtract(rooster(thinned, GRID, weights, QUICK), without_motion)[:, inside].mean(axis=1)
+    assert np.ptp(changes) * 1000 / WATER_MU_PER_MM == pytest.approx(40 * np.ptp(case.bin_depths(weights)), rel=0.15)
 
 
 def test_a_small_volume_off_the_centre_holds_the_same_values_as_the_whole(case, weights, without_motion):
