@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.couch import couch_region, is_thick
+from DoseReadyLib.couch import LEAST_HOLLOW_MM, couch_region, is_thick
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import AIR_HU, hu_of, image_like, resample_mask, spacing_zyx_mm
 from DoseReadyLib.no_data import NO_DATA_HU, no_data
@@ -63,12 +63,14 @@ def without_couch(ct: sitk.Image, body: sitk.Image) -> sitk.Image:
 
 def _couch(hu: FloatArray, shown: BoolArray, spacing: FloatArray, position: str) -> BoolArray:
     """[y, x]. No couch is a thick slab of water: that is part of a phantom, and is there at treatment too."""
-    for level in (SKIN_HU, BLURRED_SHELL_HU):
-        solid = (hu > level) & shown
-        if solid.any() and (couch := couch_region(solid, shown, spacing, position)).any():
-            is_water = couch & (np.abs(hu[len(hu) // 2]) < WATER_LIKE_HU)
-            return couch & (not is_thick(is_water, spacing))
-    return np.zeros(hu.shape[1:], bool)
+    sharp, blurred = (
+        couch_region(solid, shown, spacing, position) if solid.any() else np.zeros(hu.shape[1:], bool)
+        for solid in ((hu > level) & shown for level in (SKIN_HU, BLURRED_SHELL_HU))
+    )
+    # Of a hollow couch whose top is blurred, the floor alone can reach skin's level.
+    is_floor = (blurred.sum() - sharp.sum()) / hu.shape[2] * spacing[1] >= LEAST_HOLLOW_MM
+    couch = blurred if is_floor or not sharp.any() else sharp
+    return couch & (not is_thick(couch & (np.abs(hu[len(hu) // 2]) < WATER_LIKE_HU), spacing))
 
 
 def _thick_parts(solid: BoolArray, spacing: FloatArray) -> BoolArray:

@@ -41,6 +41,13 @@ def test_arms_beside_the_trunk_do_not_make_its_back_a_couch(arm_mm):
     assert outline((trunk | arms, 100))[trunk | arms].mean() > 0.999
 
 
+def test_a_blurred_top_above_a_sharp_floor_is_no_skin():
+    top, floor = slab(52, 2), slab(100, 4)
+    body = outline((top, -600), (top & (np.abs(X) < 30), 100), (floor, 200), (TRUNK, 0))
+    assert not body[Y > 51].any()
+    assert body[TRUNK].mean() > 0.999
+
+
 def test_solid_water_under_a_round_phantom_stays_with_it():
     phantom = TRUNK | slab(51, 50)
     assert outline((phantom, 10))[phantom].mean() > 0.999
