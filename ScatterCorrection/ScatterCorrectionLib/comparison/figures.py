@@ -12,7 +12,7 @@ from DoseEvaluationLib.report import slices
 from DoseEvaluationLib.report.slices import Row, rows_figure
 from DoseEvaluationLib.report.style import DOT, GRID, LINE, WIDTH_INCHES
 from DoseEvaluationLib.report.views import points_mm
-from DoseReadyLib.images import AIR_HU, hu_of, image_like, mask_of, resample, values_of
+from DoseReadyLib.images import AIR_HU, coverage, hu_of, image_like, mask_of, resample, values_of
 from ScatterCorrectionLib.breathing.plot import plot_breathing
 from ScatterCorrectionLib.comparison.results import Comparison
 from ScatterCorrectionLib.comparison.tables import TITLES, pair_title
@@ -44,8 +44,10 @@ def _ct_figure(comparison: Comparison) -> Figure:
 def _difference_figure(comparison: Comparison) -> Figure:
     seen, limit_hu, rows = comparison.field_of_view, slices.CT_DIFFERENCE_HU, []
     hu = {name: hu_of(resample(phases[0], seen, AIR_HU)) for name, phases in comparison.series.items()}
+    covered = {name: coverage(phases[0], seen) for name, phases in comparison.series.items()}
     for pair in comparison.main_pairs:
-        difference = image_like(np.where(mask_of(seen), hu[pair.test] - hu[pair.reference], np.nan), seen)
+        shared = mask_of(seen) & covered[pair.test] & covered[pair.reference]
+        difference = image_like(np.where(shared, hu[pair.test] - hu[pair.reference], np.nan), seen)
         rows.append(
             Row(
                 TITLES[pair.test],

@@ -18,6 +18,7 @@ from ScatterCorrectionLib.pipeline import Reconstruction
 from ScatterCorrectionLib.settings import PATH_SETTINGS
 
 ONLY_AGREEMENT = "Without a true CT of the day, this shows that the corrections agree, not that they are right."
+ONLY_DISAGREEMENT = "Without a true CT of the day, this does not say which is wrong. Look at the differences."
 NO_DOSE = "Only the images were compared, and a verdict needs the dose."
 
 
@@ -55,7 +56,8 @@ class Comparison:
         if not self.treatment:
             return [NO_DOSE]
         if failed := [pair for pair in self.judged if self._faults(pair)]:
-            return [f"{pair_title(one.test, one.reference)}: {' and '.join(self._faults(one))}." for one in failed]
+            faults = [f"{pair_title(one.test, one.reference)}: {' and '.join(self._faults(one))}." for one in failed]
+            return faults if REFERENCE in self.series else [*faults, ONLY_DISAGREEMENT]
         limits, criterion = self.settings.agreement, next(iter(self.judged[0].gamma_percent))
         met = (
             f"In every phase, at least {limits.gamma_pass_percent:g}% of the points pass {criterion}, and the target's "
@@ -89,11 +91,21 @@ class Comparison:
         assert self.treatment
         limits, faults = self.settings.agreement, []
         criterion, rates = next(iter(pair.gamma_percent.items()))
-        if min(rates) < limits.gamma_pass_percent:
-            faults.append(f"only {min(rates):.1f}% of the points pass {criterion}")
+
+        def in_phase(values: list[float], worst: float) -> str:
+            return f" in phase {values.index(worst)}" * (len(values) > 1)
+
+        if (least := min(rates)) < limits.gamma_pass_percent:
+            faults.append(
+                f"only {least:.1f}% of the points pass {criterion}{in_phase(rates, least)} "
+                f"({limits.gamma_pass_percent:g}% are needed)"
+            )
         worst_gy = max(pair.d98_difference_gy, key=abs)
-        if abs(worst_gy) > limits.dose_tolerance_percent / 100 * self.treatment.prescription_gy:
-            faults.append(f"the target's D98 differs by {worst_gy:+.1f} Gy")
+        if abs(worst_gy) > (allowed_gy := limits.dose_tolerance_percent / 100 * self.treatment.prescription_gy):
+            faults.append(
+                f"the target's D98 differs by {worst_gy:+.2f} Gy{in_phase(pair.d98_difference_gy, worst_gy)} "
+                f"({allowed_gy:.2f} Gy are allowed)"
+            )
         return faults
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,10 @@ from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.provenance import provenance_of, with_provenance
 from DoseReadyLib.structures import StructureSet
 from ScatterCorrectionLib.comparison.results import Comparison
-from ScatterCorrectionLib.comparison.scores import score_series
-from ScatterCorrectionLib.comparison.settings import ComparisonSettings
+from ScatterCorrectionLib.comparison.scores import Scores, score_series
+from ScatterCorrectionLib.comparison.settings import AgreementSettings, ComparisonSettings
 from ScatterCorrectionLib.comparison.tables import REFERENCE
-from ScatterCorrectionLib.comparison.treatment import chosen_target, stated_prescription_gy, treatment_for
+from ScatterCorrectionLib.comparison.treatment import Treatment, chosen_target, stated_prescription_gy, treatment_for
 from ScatterCorrectionLib.correction import Correction, corrected_by, with_water
 from ScatterCorrectionLib.day import study_day
 from ScatterCorrectionLib.pipeline import Reconstruction, reconstruct_corrected, virtual_of
@@ -55,13 +56,14 @@ def compare_corrections(
     if settings.dose:  # So that no refusal comes after minutes of work.
         chosen_target(structures, settings.plan.target, plan, prior[0])
         stated_prescription_gy(plan, prescription_gy, settings.plan)
-    share = 0.55 if settings.dose else 0.95
+    share = 0.35 if settings.dose else 0.95
     with progress.stage("", 0.0, share):
         made = _three_ways(scan, prior, settings, model, phases)
     match = made["virtual"].day.match
     assert match
     if settings.couch_shift:
-        made = {name: one.shifted_to_prior() for name, one in made.items()}
+        for name in made:  # One at a time, since each is copied.
+            made[name] = made[name].shifted_to_prior()
     series = {name: one.phases for name, one in made.items()}
     virtual, by_prior, third = series
     pairs = [(third, virtual), (third, by_prior), (by_prior, virtual)]
@@ -73,16 +75,17 @@ def compare_corrections(
         notes += [AVERAGE] * (len(prior) > 1)
         if not settings.couch_shift:
             notes.append(f"The doses include the day's set-up error of {set_up_error_mm(match):.1f} mm.")
-        frame_uid = match.prior.frame_of_reference_uid
-        series = {n: [with_provenance(ct, frame_of_reference_uid=frame_uid) for ct in cts] for n, cts in series.items()}
-        with progress.stage("Planning", share, 0.7):
+            in_plans_frame = partial(with_provenance, frame_of_reference_uid=match.prior.frame_of_reference_uid)
+            series = {name: list(map(in_plans_frame, cts)) for name, cts in series.items()}
+        with progress.stage("Planning", share, 0.45):
             isocentre_mm = np.subtract(scan.isocentre_mm, match.shift_mm).tolist()
             treatment = treatment_for(average_ct(prior), settings.plan, structures, plan, prescription_gy, isocentre_mm)
-    with progress.stage("", 0.7 if settings.dose else share, 1.0):
+    with progress.stage("", 0.45 if settings.dose else share, 1.0):
         scores = score_series(series, pairs, made[by_prior].field_of_view, treatment, settings.agreement)
     inputs = [_scan_record(scan), image_record("Prior, first phase", prior[0])]
     inputs += [image_record("Reference, first phase", reference[0])] if reference else []
     inputs += [*([structures_record(structures)] if structures else []), *([plan_record(plan)] if plan else [])]
+    notes += coverage_notes(scores, treatment, settings.agreement) if treatment else []
     notes += [*(note for one in made.values() for note in one.notes), *scores.notes]
     return Comparison(made, series, scores, treatment, inputs, tuple(dict.fromkeys(notes)), settings)
 
@@ -104,6 +107,18 @@ def _three_ways(
     with progress.stage("", 0.7, 1.0):
         by_prior = reconstruct_corrected(Correction(corrected, "prior", day), grid, settings.volume)
     return {"virtual": virtual_of(day, scan.provenance), "prior": by_prior, way: third}
+
+
+def coverage_notes(scores: Scores, treatment: Treatment, limits: AgreementSettings) -> list[str]:
+    """CTs can agree with each other on a dose that is not the planned one."""
+    planned_gy = treatment.histogram(treatment.planned).dose_at_percent(98) or 0.0
+    lost_gy = planned_gy - max(min(phases) for phases in scores.d98_gy.values())
+    if lost_gy <= limits.dose_tolerance_percent / 100 * treatment.prescription_gy:
+        return []
+    return [
+        f"On every CT of the day, the target's D98 falls {lost_gy:.1f} Gy or more below the plan's in some phase. "
+        "The verdict is on the CTs, and does not say that the plan still covers the target."
+    ]
 
 
 def _scan_record(scan: Scan) -> InputRecord:
