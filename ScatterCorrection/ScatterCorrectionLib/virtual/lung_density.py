@@ -18,7 +18,7 @@ def with_lung_mass_kept(phase: Volume, to_mid: Volume) -> Volume:
     lung = phase.with_values(np.clip((LUNG_HU[1] - phase.values) / (LUNG_HU[1] - LUNG_HU[0]), 0, 1))
     mass = phase.with_values(lung.values * np.maximum(phase.values - np.float32(AIR_HU), 0))
     weights = fields.warped(mass, to_mid.grid)
-    slopes = np.stack(np.gradient(to_mid.values, *steps_mm(to_mid.grid).tolist(), axis=(0, 1, 2)), axis=-1)
+    slopes = np.moveaxis(np.array(np.gradient(to_mid.values, *steps_mm(to_mid.grid).tolist(), axis=(0, 1, 2))), 0, -1)
     gains = np.clip(np.linalg.det(slopes + np.eye(3, dtype=np.float32)), *VOLUME_RATIOS) - 1
     total = weights.with_values(weights.values * gains).blurred(REGION_MM).values
     gain = weights.with_values(total / (weights.blurred(REGION_MM).values + 1e-3))

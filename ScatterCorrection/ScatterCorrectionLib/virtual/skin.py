@@ -49,7 +49,7 @@ def unseen_skin_field(body: Volume, match: Match, nodes: Grid) -> Volume:
     lacking_mm *= morphology.grown(~on_nodes(match.compared).mask, (2, 2, 2))
     nearest = ndimage.distance_transform_edt(~skin, return_distances=False, return_indices=True)
     moves = depths.with_values(lacking_mm[*nearest] * np.interp(depths.values, LAYER_MM, (1, 0)))
-    inwards = np.stack(np.gradient(depths.blurred(NODE_MM).values, *steps_mm(nodes).tolist()), axis=-1)
+    inwards = np.moveaxis(np.array(np.gradient(depths.blurred(NODE_MM).values, *steps_mm(nodes).tolist())), 0, -1)
     outwards = -inwards / np.maximum(np.linalg.norm(inwards, axis=-1, keepdims=True), 0.5)
     return folds.unfolded(moves.with_values(moves.blurred(NODE_MM / 2).values[..., None] * outwards))
 
