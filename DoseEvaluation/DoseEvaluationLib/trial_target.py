@@ -36,8 +36,11 @@ TISSUE_AROUND_MM = 10.0
 LEAST_STOPPING_POWER = 0.7
 SEARCH_SPACING_MM = 4.0
 CANDIDATES, SURVEYED = 150, 3
-LAST_RESORT = {6.0: 0.0}, 3.0, 1500
-"""Where the image shows skin only in a corner: a small sphere, close to the edge, sought among many centres."""
+LAST_RESORT = {6.0: 0.0}, 3.0, 1500, 30
+"""Where the image shows skin only in a corner: a small sphere, close to the edge, sought among many centres.
+
+The quick estimate often misjudges those, so more of them are surveyed until one is reached.
+"""
 FIELD_REACH_MM = 30.0
 """How far a field, with its penumbra, reaches beyond the target."""
 
@@ -57,7 +60,7 @@ def choose_target(ct: sitk.Image, body: sitk.Image | None = None) -> Structure:
 
 
 def _options(
-    survey: Survey, radius_merits: dict[float, float], around_mm: float, candidates: int
+    survey: Survey, radius_merits: dict[float, float], around_mm: float, candidates: int, most_surveyed: int = SURVEYED
 ) -> list[tuple[float, FloatArray, float]]:
     """The merit, centre and radius of spheres that a beam reaches."""
     ct, (points_mm, room_mm) = survey.medium.stopping_power, _room_mm(survey.medium)
@@ -67,7 +70,10 @@ def _options(
         if not len(centres_mm) or any(merit >= GOOD_MERIT + size_merit for merit, _, _ in options):
             continue
         centres_mm = np.random.default_rng(0).permutation(centres_mm)[:candidates]
-        for centre_mm in centres_mm[np.argsort(-_merits(survey, centres_mm, radius_mm), kind="stable")[:SURVEYED]]:
+        ranked = np.argsort(-_merits(survey, centres_mm, radius_mm), kind="stable")
+        for rank, centre_mm in enumerate(centres_mm[ranked[:most_surveyed]]):
+            if options and rank >= SURVEYED:
+                break
             treated_mm = points_filling(_sphere(ct, centre_mm, radius_mm + PlanSettings().margin_mm), ct)
             approaches = [survey.approach(BeamGeometry(tuple(centre_mm), a), treated_mm) for a in CANDIDATE_ANGLES_DEG]
             options += [(best.merit + size_merit, centre_mm, radius_mm) for best in best_approaches(approaches, 1)]
