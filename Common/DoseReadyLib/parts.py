@@ -52,7 +52,7 @@ class Parts:
     def reaching_sides(self) -> BoolArray:
         """Whether a part reaches the edge of an axial plane."""
         starts, stops = self.boxes()
-        return (starts[1:] == 0).any(axis=0) | (self._shape[1:] == stops[1:].T).any(axis=1)
+        return (starts[1:] == 0).any(axis=0) | np.equal(stops[1:].T, self._shape[1:]).any(axis=1)
 
     def mask(self, chosen: BoolArray) -> BoolArray:
         values = self._is_run.copy()

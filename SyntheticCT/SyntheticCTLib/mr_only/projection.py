@@ -80,11 +80,12 @@ def _summed(layers: FloatArray, rows: FloatArray, columns: FloatArray) -> FloatA
     for start in range(0, len(layers), LAYERS_AT_ONCE):
         own = slice(start, start + LAYERS_AT_ONCE)
         count = len(layers[own])
-        across = _matrix(*(part.reshape(-1, 2) for part in _neighbours(columns[own], width)), count * width)
+        indices, shares = _neighbours(columns[own], width)
+        across = _matrix(indices.reshape(-1, 2), shares.reshape(-1, 2), count * width)
         wide = across @ np.ascontiguousarray(layers[own].transpose(0, 2, 1), np.float32).reshape(-1, height)
         wide = wide.reshape(count, -1, height).transpose(0, 2, 1).reshape(count * height, -1)
-        by_row = (part.transpose(1, 0, 2).reshape(len(total), -1) for part in _neighbours(rows[own], height))
-        total += _matrix(*by_row, count * height) @ wide
+        indices, shares = _neighbours(rows[own], height)
+        total += _matrix(np.hstack(list(indices)), np.hstack(list(shares)), count * height) @ wide
     return total
 
 
