@@ -1,13 +1,15 @@
 """Work spread over the cores, for functions that release the interpreter's lock."""
 
+import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import Context
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -18,10 +20,16 @@ _own = threading.local()
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """For many small matrix products, whose BLAS threads spin for longer than they work: tenfold on a busy machine."""
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1, "blas"):
+    with _libraries(len(sys.modules)).limit(limits=1, user_api="blas"):
         yield
+
+
+@functools.lru_cache(1)
+def _libraries(module_count: int) -> Any:
+    """Searching the process takes milliseconds, and only an import can bring another BLAS."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def cores() -> int:

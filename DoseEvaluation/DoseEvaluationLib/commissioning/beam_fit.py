@@ -21,6 +21,7 @@ from DoseEvaluationLib.engines.photon.machine import BeamModel
 from DoseEvaluationLib.engines.photon.water import SOURCE_MM
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.threads import in_threads, one_blas_thread
 
 MOST_FIELDS = 6
 """Of scans, and of output factors. The model has too few parameters to learn from more, and all are compared."""
@@ -37,6 +38,7 @@ _LARGE_FIELD_MM2, _COARSE_MM, _DIFFERENCE = 120.0**2, 4.0, 0.05
 Item = TypeVar("Item")
 
 
+@one_blas_thread()
 def fit_beam(scans: Sequence[Scan], factors: Sequence[OutputFactor] = ()) -> BeamModel:
     """Scans of one energy and filter, a depth dose among them. What they do not tell stays near the generic beam."""
     groups = _spread(list(by_set_up(scans).values()))
@@ -66,11 +68,12 @@ def fit_beam(scans: Sequence[Scan], factors: Sequence[OutputFactor] = ()) -> Bea
     def jacobian(parameters: FloatArray) -> FloatArray:
         """Slopes only steer the search, so large fields take a coarser lattice for them."""
         nonlocal done
-        here, moved = residuals(parameters, True), []
-        for move in _DIFFERENCE * np.eye(len(beam)):
-            moved.append(residuals(parameters + move, True))
-            done += 1 / (_MOST_STEPS * len(beam))
-        return (np.array(moved) - here).T / _DIFFERENCE
+        moves = np.vstack([np.zeros(len(beam)), _DIFFERENCE * np.eye(len(beam))])
+        found = []
+        for one in in_threads(lambda move: residuals(parameters + move, True), moves):
+            found.append(one)
+            progress.report(done := done + 1 / (_MOST_STEPS * len(moves)))
+        return (np.array(found[1:]) - found[0]).T / _DIFFERENCE
 
     found = optimize.least_squares(
         residuals, np.zeros(len(beam)), jacobian, (-FURTHEST, FURTHEST), ftol=0.01, x_scale=3.0, max_nfev=_MOST_STEPS
