@@ -41,6 +41,7 @@ class InterplaySums:
         self, plan: IonPlan, phases: int, settings: PhaseSettings, planned: sitk.Image, fixed: tuple[str, ...]
     ) -> None:
         self._deliveries = Deliveries(plan, phases, settings.breathing, settings.evaluation.plan.dose)
+        self._planned = planned
         self._sums = [PhaseSum(planned, fixed) for _ in range(len(self._deliveries))]
         self._assumptions = {
             "breathing_period_s": settings.breathing.breathing_period_s,
@@ -54,6 +55,7 @@ class InterplaySums:
     def add(self, phase: int, evaluation: Evaluation, motion: Motion | None) -> None:
         assert evaluation.test_medium and evaluation.dose_record
         doses = self._deliveries.doses(phase, evaluation.test_medium, evaluation.dose_record, evaluation.test_dose)
+        motion = motion and _tabulated(motion, self._planned)
         for total, dose in zip(self._sums, doses, strict=True):
             total.add(dose, motion)
 
@@ -61,3 +63,12 @@ class InterplaySums:
         course, *fractions = map(figures_of, self._sums)
         starts = self._deliveries.starting_percents
         return Interplay(self._sums[0].in_tissue.dose(), course, tuple(fractions), starts, self._assumptions)
+
+
+def _tabulated(motion: Motion, grid: sitk.Image) -> Motion:
+    """The same at the grid's voxels, where a table is read several times as fast as a spline is summed."""
+    geometry = grid.GetSize(), grid.GetOrigin(), grid.GetSpacing(), grid.GetDirection()
+    field = sitk.TransformToDisplacementField(motion.transform, sitk.sitkVectorFloat64, *geometry)
+    transform = sitk.DisplacementFieldTransform(field)
+    transform.SetInterpolator(sitk.sitkNearestNeighbor)
+    return dataclasses.replace(motion, transform=transform)
