@@ -10,7 +10,6 @@ from DoseReadyLib.files import write_image
 from DoseReadyLib.outputs import check_output, new_output
 from DoseReadyLib.phase_output import beside, check_phases_output, write_phases
 from DoseReadyLib.provenance import provenance_of
-from ScatterCorrectionLib.breathing.plot import plot_breathing
 from ScatterCorrectionLib.correction import Correction
 from ScatterCorrectionLib.day import Sorting
 from ScatterCorrectionLib.pipeline import Reconstruction
@@ -61,4 +60,6 @@ def write_correction(result: Correction, folder: Path, overwrite: bool = False) 
 
 
 def _write_plot(sorting: Sorting, path: Path) -> None:
+    from ScatterCorrectionLib.breathing.plot import plot_breathing
+
     plot_breathing(sorting.breathing, sorting.count, sorting.by).savefig(path, dpi=130)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
 from DoseReadyLib.arrays import FloatArray
 
@@ -34,6 +34,8 @@ class Breathing:
 
 def period_of(values: FloatArray, shortest: float, longest: float) -> float:
     """The strongest period between the limits, in samples."""
+    from scipy import signal  # It takes a third of a second to load, and a 3D job has no use for it.
+
     frequencies = fft.rfftfreq(4 * len(values))
     power = np.abs(fft.rfft(signal.detrend(values), 4 * len(values))) ** 2
     allowed = (frequencies >= 1 / longest) & (frequencies <= 1 / shortest)
@@ -42,6 +44,8 @@ def period_of(values: FloatArray, shortest: float, longest: float) -> float:
 
 def inhalations(depth: FloatArray, period: float) -> FloatArray:
     """The ends of inhalation, in fractions of samples."""
+    from scipy import signal
+
     smooth = ndimage.gaussian_filter1d(depth, SMOOTHING_CYCLES * period, mode="nearest")
     usual = np.subtract(*np.percentile(smooth - ndimage.gaussian_filter1d(smooth, period), [95, 5]))
     # Without a low point beyond each end, a breath that the scan cuts short would not count as one.
