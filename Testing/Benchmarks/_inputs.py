@@ -16,6 +16,7 @@ from Testing.figures import real_data
 
 FIRST_SEED = 701
 BREATH_MM = 12.0
+ONE_FIELD = "photon-6mv-elekta-pymedphys/06MV 10x10 Open.mcc"
 COARSE_PRIOR = "--virtual-spacing-mm=6 --registration-spacing-mm=6"
 QUICK_SCAN = "--photons=20000 --scatter-step-deg=30 --duration-s=60"
 
@@ -98,13 +99,14 @@ def write_all(folder, size):
     write_cohort(folder / "cohort", size.patients, size.cohort_mm)
     write_thorax(folder, size.phases, size.thorax_mm)
     write_markers(folder / "markers.csv")
-    shutil.copytree(real_data("reference-tables") / "photon-6mv-elekta-pymedphys", folder / "tank", dirs_exist_ok=True)
+    (folder / "tank").mkdir(exist_ok=True)
+    shutil.copyfile(real_data("reference-tables") / ONE_FIELD, folder / "tank" / "scans.mcc")
     scanner = f"{QUICK_SCAN} --frames {size.frames} --columns {size.columns} --voxel-mm {size.thorax_mm}"
     for command in (
         "convert ct.mha dicom",
         "plan ct.mha --structures structures.dcm --modality proton --out proton.dcm",
         "plan ct.mha --structures structures.dcm --modality photon --out photon.dcm",
-        "plan chest.mha --structures chest.dcm --proton-engine pencil-beam --out lung.dcm",
+        "plan chest.mha --structures chest.dcm --proton-engine pencil-beam --dose-spacing-mm 3 --out lung.dcm",
         "recalculate proton.dcm ct.mha --out dose.mha",
         "recalculate proton.dcm sct.mha --out sdose.mha",
         "train cohort --steps 2 --no-deformable --out unet.doseready",

@@ -87,9 +87,11 @@ JOBS = (
         f"compare-corrections scan:scan --prior=chest.mha --model=net.scatternet {LUNG} {COARSE_PRIOR} "
         "--out=out/report",
     ),
-    Job("fitMachine", "fit-machine scans:tank --cgy-per-mu=1 --calibration-ssd=1000 --out=out/machine.json"),
+    Job(
+        "fitMachine", "fit-machine scans:tank --cgy-per-mu=1 --calibration-ssd=1000 --out=out/machine.json", "one field"
+    ),
     Job("", "generate --patients=1 --spacing-mm=3 --out=out/cohort", "one patient of 3 mm"),
-    Job("", "demo --no-open --out=out/demo"),
+    Job("", "demo --no-open --patients=2 --voxel-mm=4 --no-lung --out=out/demo", "4 mm, without the lung"),
 )
 SIZELESS = ("fit-machine", "generate", "demo")
 """These read nothing that differs between the two sizes."""

@@ -20,7 +20,7 @@ SIZES = {
 BUDGET_S = 14 * 60
 COLUMNS = [(interface, call) for interface in ("command line", "console", "panel") for call in ("first", "later")]
 CLI_FIRST, CLI_LATER, CONSOLE_FIRST, CONSOLE_LATER, PANEL_FIRST, PANEL_LATER = COLUMNS
-# By importance, each for all jobs in turn. A later call follows a first one of the same job, at either size.
+# The first round is always finished. A later call follows a first one of the same job, at either size.
 ROUNDS = (
     [
         ("small", CLI_FIRST),
@@ -29,8 +29,11 @@ ROUNDS = (
         ("large", PANEL_LATER),
         ("large", CLI_FIRST),
     ],
-    [("small", PANEL_FIRST), ("small", CONSOLE_LATER), ("small", CLI_LATER)],
-    [("large", CONSOLE_FIRST), ("large", CONSOLE_LATER), ("large", PANEL_FIRST), ("large", CLI_LATER)],
+    [("small", PANEL_FIRST), ("small", CONSOLE_LATER)],
+    [("small", CLI_LATER)],
+    [("large", CONSOLE_FIRST), ("large", CONSOLE_LATER)],
+    [("large", PANEL_FIRST)],
+    [("large", CLI_LATER)],
 )
 
 
@@ -43,7 +46,8 @@ def measure(work, sizes=tuple(SIZES), jobs=JOBS, budget_s=BUDGET_S):
     with running_slicer():
         for calls, job in ((calls, job) for calls in ROUNDS for job in jobs):
             wanted = [(size, column) for size, column in calls if size in sizes and _applies(job, size, column)]
-            if time.monotonic() < deadline_s and any(_key(job, *call) not in costs for call in wanted):
+            is_due = calls is ROUNDS[0] or time.monotonic() < deadline_s
+            if is_due and any(_key(job, *call) not in costs for call in wanted):
                 print(job.title, file=sys.stderr, flush=True)
                 costs |= {_key(job, size, column): _cost(job, folders[size], *column) for size, column in wanted}
                 kept.write_text(json.dumps(costs))
@@ -56,7 +60,7 @@ def measure(work, sizes=tuple(SIZES), jobs=JOBS, budget_s=BUDGET_S):
             "In Slicer a first call starts the jobs' process and a later one reuses it; the time ends when the nodes "
             "are in the scene, which is the tests' scene and not the desktop application. What the panel adds is its "
             "later call less the calculation within it; the target is under 2 s. Peak memory is that of the command "
-            f"line's largest process. A run stops after {BUDGET_S // 60} minutes, and the next fills in any dashes.",
+            f"line's largest process. A run takes about {BUDGET_S // 60} minutes; the next adds the columns left.",
             *(part for size in sizes for part in (_described(size, folders[size]), _table(jobs, size, costs))),
             f"`doseready --help` takes {help_cost['wall_s']:.2f} s and {1000 * help_cost['peak_gb']:.0f} MB; the "
             "target is under 0.2 s.",
@@ -91,11 +95,12 @@ def _described(name, folder):
 
 
 def _table(jobs, size, costs):
-    rows = []
-    for job in (job for job in jobs if _applies(job, size, CLI_FIRST)):
-        found = {column: costs.get(_key(job, size, column)) for column in COLUMNS}
-        panel, command, missing = found[PANEL_LATER], found[CLI_LATER] or found[CLI_FIRST], "–" if job.method else ""
-        times = [f"{cost['wall_s']:.1f}" if cost else "–" * bool(_applies(job, size, c)) for c, cost in found.items()]
-        added = f"{panel['wall_s'] - panel['calculation_s']:.2f}" if panel else missing
-        rows.append([job.title, *times, added, f"{command['peak_gb']:.2f}" if command else "–"])
-    return markdown_table(["job", *map(", ".join, COLUMNS), "the panel adds", "peak memory (GB)"], rows)
+    """With the columns that have been measured for every job."""
+    jobs, rows = [job for job in jobs if _applies(job, size, CLI_FIRST)], []
+    whole = [c for c in COLUMNS if all(_key(job, size, c) in costs for job in jobs if _applies(job, size, c))]
+    for job in jobs:
+        found = {column: costs.get(_key(job, size, column)) for column in whole}
+        times = [f"{cost['wall_s']:.1f}" if cost else "" for cost in found.values()]
+        added = f"{panel['wall_s'] - panel['calculation_s']:.2f}" if (panel := found[PANEL_LATER]) else ""
+        rows.append([job.title, *times, added, f"{found[CLI_FIRST]['peak_gb']:.2f}"])
+    return markdown_table(["job", *map(", ".join, whole), "the panel adds", "peak memory (GB)"], rows)

@@ -19,14 +19,15 @@ SPACING_MM = (1.0, 1.0, 1.5)
 TRAINING_SLICES = slice(110, 126)
 TARGET_S = 120
 PLANS = {
-    "photons": ("photon-brain-raystation", "vmat/RP*"),
-    "protons": ("proton-head-phantom", "RN*"),
+    "photons": ("photon-brain-raystation", "vmat/RP*", ""),
+    "protons": ("proton-head-phantom", "RN*", "--protons-per-mu 1e7"),
 }
+"""The data set, the plan in it, and what else `evaluate` needs."""
 STEPS = (
     "synthesize mr --model ../unet.doseready --accept-unfit --out out/sct",
     "align mr ct --out out/reference.mha",
     "evaluate --reference out/reference.mha --test out/sct --structures structures.dcm --plan plan.dcm "
-    "--out out/report",
+    "{options} --out out/report",
 )
 
 
@@ -35,7 +36,7 @@ def measure(work, plans=tuple(PLANS)):
     rows = []
     for name in plans:
         empty_output(work / name)
-        costs = [command_line(*step.split(), folder=work / name) for step in STEPS]
+        costs = [command_line(*step.format(options=PLANS[name][2]).split(), folder=work / name) for step in STEPS]
         wall_s, cpu_s = (sum(cost[key] for cost in costs) for key in ("wall_s", "cpu_s"))
         times = [*(f"{cost['wall_s']:.1f}" for cost in costs), f"{wall_s:.0f} ({cpu_s:.0f})"]
         rows.append(
@@ -56,7 +57,7 @@ def measure(work, plans=tuple(PLANS)):
 def _write_inputs(work):
     if not (work / "cohort" / "1" / "ct.mha").exists():
         patient = generate("head", FIRST_SEED, spacing_mm=SPACING_MM)
-        for name, (data_set, pattern) in PLANS.items():
+        for name, (data_set, pattern, _) in PLANS.items():
             _write_under(next(real_data(data_set).glob(pattern)), patient, work / name)
         for name, image in {"mr": patient.mr, "ct": patient.ct}.items():
             write_image(image[:, :, TRAINING_SLICES], work / "cohort" / "1" / f"{name}.mha", True)
