@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.limits import MOST_VOXELS
+from DoseReadyLib.limits import FINEST_VOXEL_MM, LONGEST_IMAGE_MM, MOST_VOXELS
 from DoseReadyLib.no_data import PADDING_BELOW_HU
 from DoseReadyLib.provenance import provenance_of
 
@@ -20,6 +20,18 @@ def require_size_within_limit(size: Sequence[int], source: str) -> None:
         raise InputError(
             f'"{source}" needs {" × ".join(map(str, size))} voxels, and the limit is 1024 × 1024 × 1024 in all. '
             "Crop it or export it at a coarser spacing."
+        )
+
+
+def require_patients_scale(image: sitk.Image) -> None:
+    """Voxel sizes in µm or in metres, as some programs write them, pass for those of another object altogether."""
+    spacing_mm = np.array(image.GetSpacing())
+    longest_mm = (spacing_mm * image.GetSize()).max()
+    if not (spacing_mm.min() >= FINEST_VOXEL_MM and longest_mm <= LONGEST_IMAGE_MM):
+        raise InputError(
+            f'"{provenance_of(image).source}" has voxels of {" × ".join(f"{mm:.3g}" for mm in spacing_mm)} mm and is '
+            f"{longest_mm:.5g} mm long. A patient's image has voxels of at least {FINEST_VOXEL_MM} mm, and is at most "
+            f"{LONGEST_IMAGE_MM} mm long. Export it with its voxel size in mm."
         )
 
 
@@ -58,6 +70,7 @@ def require_kind(image: sitk.Image, kind: str) -> None:
         raise InputError(
             f'{KIND_NAMES[kind][0].upper()}{KIND_NAMES[kind][1:]} is needed, but "{provenance.source}" {problem}'
         )
+    require_patients_scale(image)
 
 
 def _sample(image: sitk.Image) -> FloatArray:

@@ -14,6 +14,8 @@ MOST_CONTROL_POINTS = 100_000
 MOST_SPOTS = 5_000_000
 MOST_PHASES = 100
 MOST_FRAMES = 20_000
+LONGEST_IMAGE_MM = 5_000
+FINEST_VOXEL_MM = 0.01
 
 
 def require_at_most(count: int, most: int, things: str, source: Path | str) -> None:

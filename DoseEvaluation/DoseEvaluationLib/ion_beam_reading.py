@@ -14,6 +14,8 @@ from DoseReadyLib.errors import InputError
 
 FURTHEST_SPOT_MM = 300.0
 NEAREST_SOURCE_MM = 1000.0
+FURTHEST_SOURCE_MM = 1e9
+"""It leaves room for the large number that stands for parallel scanning."""
 _THICKNESS = "RangeShifterWaterEquivalentThickness"
 _ACCESSORIES = {
     "a block or aperture": ("NumberOfBlocks", "IonBlockSequence"),
@@ -45,6 +47,8 @@ def read_beam(beam: Dataset, delivery: Dataset, patient_position: str, source: s
     along_x_mm, along_y_mm = _floats(beam, "VirtualSourceAxisDistances")
     if min(along_x_mm, along_y_mm) < NEAREST_SOURCE_MM:
         raise InputError(f"{subject} has a virtual source under {NEAREST_SOURCE_MM:g} mm away. Check the export.")
+    if max(along_x_mm, along_y_mm) > FURTHEST_SOURCE_MM:
+        raise ValueError("its virtual source distance is far too large")
     boluses = tuple(int(one.ReferencedROINumber) for one in beam.get("ReferencedBolusSequence", []))
     if len(boluses) < int(beam.get("NumberOfBoli") or 0):
         raise InputError(f"{subject} has a bolus that refers to no structure. Export the plan again.")

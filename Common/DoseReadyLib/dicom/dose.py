@@ -13,7 +13,7 @@ from DoseReadyLib.dicom.identity import provenance_from
 from DoseReadyLib.dicom.pixels import shape_of, stored_values
 from DoseReadyLib.dicom.stacking import PlaneGeometry, position_mm, stacked
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.image_checks import require_size_within_limit
+from DoseReadyLib.image_checks import require_patients_scale, require_size_within_limit
 
 HIGHEST_GY = 1e7
 """Above the dose even inside a brachytherapy source."""
@@ -53,7 +53,9 @@ def dose_image(dataset: Dataset, path: Path) -> sitk.Image:
             plan_sop_class_uid=str(plan.get("ReferencedSOPClassUID") or ""),
         )
         thickness_mm = float(numbers(dataset, "SliceThickness").sum())
-    return stacked(dose_gy, positions[order], geometry, thickness_mm, provenance)
+    dose = stacked(dose_gy, positions[order], geometry, thickness_mm, provenance)
+    require_patients_scale(dose)
+    return dose
 
 
 def _plane_positions_mm(dataset: Dataset, geometry: PlaneGeometry, count: int) -> FloatArray:

@@ -13,7 +13,7 @@ from DoseReadyLib.dicom.datasets import FURTHEST_MM, numbers, parsing
 from DoseReadyLib.dicom.search import read_object
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import is_known_frame
-from DoseReadyLib.images import image_like
+from DoseReadyLib.images import empty_grid, image_like
 from DoseReadyLib.itk_files import name_for_itk
 from DoseReadyLib.provenance import Provenance
 
@@ -96,15 +96,13 @@ def _affine(matrix: FloatArray) -> sitk.Transform:
 
 def _grid(description: pydicom.Dataset) -> sitk.Image:
     row, column = numbers(description, "ImageOrientationPatient").reshape(2, 3)
-    spacing_mm = np.array(description.GridResolution, float).reshape(3).tolist()
+    spacing_mm = np.array(description.GridResolution, float).reshape(3)
     is_square = np.allclose([row @ row, column @ column, row @ column], (1, 1, 0), atol=1e-2)
-    if not (is_square and 1e-3 < min(spacing_mm) <= max(spacing_mm) < FURTHEST_MM):
+    if not (is_square and 1e-3 < spacing_mm.min() <= spacing_mm.max() < FURTHEST_MM):
         raise ValueError("its deformation grid has no volume")
-    grid = sitk.Image([int(count) for count in description.GridDimensions], sitk.sitkUInt8)
-    grid.SetOrigin(numbers(description, "ImagePositionPatient").reshape(3).tolist())
-    grid.SetSpacing(spacing_mm)
-    grid.SetDirection(np.column_stack([row, column, np.cross(row, column)]).ravel().tolist())
-    return grid
+    origin_mm = numbers(description, "ImagePositionPatient").reshape(3)
+    axes = np.column_stack([row, column, np.cross(row, column)])
+    return empty_grid(list(description.GridDimensions), origin_mm, spacing_mm, axes)
 
 
 def _item_for(image: Provenance, items: list[pydicom.Dataset], frame_keyword: str, path: Path) -> int | None:
