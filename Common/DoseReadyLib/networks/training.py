@@ -88,12 +88,13 @@ def _save(lesson: Lesson, path: Path, step: int, done: float) -> None:
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": tensor for name, tensor in state.items()}
     with new_output(path, overwrite=True) as draft:
-        safetensors.torch.save_file({name: tensor.cpu().contiguous() for name, tensor in tensors.items()}, draft)
+        # `save_file` would hide a full disk in an error of its own.
+        draft.write_bytes(safetensors.torch.save({name: one.cpu().contiguous() for name, one in tensors.items()}))
 
 
 def _resume(lesson: Lesson, path: Path) -> tuple[int, float]:
     try:
-        tensors = safetensors.torch.load_file(path)
+        tensors = safetensors.torch.load(path.read_bytes())  # Windows cannot replace a file that is mapped.
     except (safetensors.SafetensorError, OSError) as error:
         raise InputError(f'Checkpoint "{path}" is damaged. Delete it to train that network afresh.') from error
     lesson.networks.load_state_dict({name: tensors[f"network/{name}"] for name in lesson.networks.state_dict()})
