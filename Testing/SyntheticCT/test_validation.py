@@ -221,3 +221,14 @@ def test_a_method_that_missed_a_patient_cannot_rank_first():
 
 def test_holms_correction_multiplies_the_smallest_p_most_and_keeps_their_order():
     assert holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+def test_a_second_run_with_the_same_output_is_refused_and_takes_nothing_from_the_first(tmp_path):
+    with pytest.raises(KeyboardInterrupt), work.work_folder("", tmp_path / "out") as folder:
+        work.keep({}, result := folder / "scores" / work.name_for("a"))
+        with pytest.raises(InputError, match="Another validation"), work.work_folder("", tmp_path / "out"):
+            pass
+        raise KeyboardInterrupt
+    with work.work_folder("", tmp_path / "out"):
+        assert result.exists()
+    assert not folder.exists()

@@ -8,6 +8,7 @@ BUNDLED = {"numpy": "2.0", "pillow": "10", "pydicom": "3.0", "scipy": "1.13", "S
 INSTALLED_ON_DEMAND = {
     "dask": "2024.8",
     "distributed": "2024.8",
+    "filelock": "3.16",
     "huggingface-hub": "1.0",
     "jinja2": "3.1",
     "matplotlib": "3.8",

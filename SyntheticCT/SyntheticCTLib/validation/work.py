@@ -7,10 +7,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from filelock import FileLock, Timeout
+
 from DoseReadyLib import __version__
 from DoseReadyLib.clusters import on_cluster
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.outputs import new_output, remove_scratch
+from DoseReadyLib.outputs import DRAFT_PREFIX, new_output, remove_scratch
 from DoseReadyLib.settings import Settings
 
 Key = TypeVar("Key")
@@ -29,10 +31,28 @@ def work_folder(named: str, output: Path) -> Iterator[Path]:
         raise InputError(f"The work folder {work} lies in the output {output}. Choose another.")
     if named and not (work / KEEP_MARK).exists():
         keep({}, work / KEEP_MARK)
-    yield work
-    if not (work / KEEP_MARK).exists():
-        for part in PARTS:
-            remove_scratch(work / part)
+    if (work / KEEP_MARK).exists():
+        yield work
+        return
+    with _alone_in(work):
+        yield work
+        if not (work / KEEP_MARK).exists():
+            for part in PARTS:
+                remove_scratch(work / part)
+
+
+@contextmanager
+def _alone_in(work: Path) -> Iterator[None]:
+    """The first run to end would delete the other's work. The system frees the lock of a run that is killed."""
+    lock = FileLock(work / f"{DRAFT_PREFIX}lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another validation is using {work}. Wait for it, or choose another output.") from None
+    try:
+        yield
+    finally:
+        lock.release()
         remove_scratch(work)
 
 
