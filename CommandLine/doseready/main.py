@@ -40,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     warnings.filterwarnings("ignore", module="pydicom")
     try:
         with _cancelled_by_sigterm(), _progress_bar():
-            outcome = _run(arguments)
+            outcome = arguments.run(arguments)
         _print(_as_json(outcome) if arguments.json else _as_text(outcome))
     except InputError as error:
         print(f"doseready {arguments.command}: {error}", file=sys.stderr)
@@ -52,13 +52,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"doseready {arguments.command}: cancelled.", file=sys.stderr)
         return INTERRUPTED
     return 0
-
-
-def _run(arguments: argparse.Namespace) -> Outcome:
-    from DoseReadyLib.caches import prepare_caches
-
-    prepare_caches()
-    return arguments.run(arguments)
 
 
 def _print(text: str) -> None:

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,20 +22,20 @@ def library_folders() -> list[Path]:
     return [Path(str(spec.origin)).parent for spec in filter(None, map(importlib.util.find_spec, LIBRARIES))]
 
 
-@functools.cache
 def prepare_caches() -> None:
-    """Call it before numba or matplotlib is imported. Child processes inherit what it sets."""
+    """Runs as the library is imported, which is before any kernel is. Child processes inherit what it sets."""
     libraries, own = library_folders(), Path(os.path.expanduser("~"), ".cache")  # noqa: PTH111 - this never raises
     if not (own.is_absolute() and _is_writable(own)):
         own = lasting_scratch_folder()  # Private and new each time: numba runs what it finds in its cache.
         os.environ.setdefault("MPLCONFIGDIR", str(own / "matplotlib"))
     is_too_deep = sys.platform == "win32" and len(str(libraries[0].parent)) > LONGEST_WINDOWS_ROOT
-    if not is_too_deep and _is_writable(libraries[0] / "__pycache__"):
-        drop_stale_kernels(libraries)
-    else:
+    if is_too_deep or not _is_writable(libraries[0] / "__pycache__"):
         # Left to find a place itself, numba raises where there is no home, and on Windows tries for hours.
         newest = max(file.stat().st_mtime_ns for library in libraries for file in library.rglob("*.py"))
         os.environ.setdefault("NUMBA_CACHE_DIR", str(own / "doseready" / f"numba-{newest}"))
+        if config := sys.modules.get("numba.core.config"):
+            config.reload_config()
+    drop_stale_kernels(libraries)
 
 
 def drop_stale_kernels(libraries: list[Path]) -> None:
@@ -58,11 +59,19 @@ def drop_stale_kernels(libraries: list[Path]) -> None:
                     times.append(file.stat().st_mtime_ns)
         return max(times)
 
-    for index in (index for library in libraries for index in library.rglob("*.nbi")):
+    for index, folder in _kernel_indexes(libraries):
         with suppress(OSError):  # Another job was quicker.
-            if index.stat().st_mtime_ns < imports_changed_ns(index.parents[1] / f"{index.name.partition('.')[0]}.py"):
+            if index.stat().st_mtime_ns < imports_changed_ns(folder / f"{index.name.partition('.')[0]}.py"):
                 for file in (*index.parent.glob(f"{index.stem}.*.nbc"), index):
                     file.unlink()
+
+
+def _kernel_indexes(libraries: list[Path]) -> Iterator[tuple[Path, Path]]:
+    """Each with the folder of its source. In a cache that is named, numba adds a hash to that folder's name."""
+    named = os.environ.get("NUMBA_CACHE_DIR")
+    for folder in (package.parent for library in libraries for package in library.rglob("__init__.py")):
+        indexes = Path(named).glob(f"{folder.name}_*/*.nbi") if named else folder.glob("__pycache__/*.nbi")
+        yield from ((index, folder) for index in indexes)
 
 
 def _is_writable(folder: Path) -> bool:

@@ -43,8 +43,12 @@ def kernel_of_one(library, **environment):
         "from DoseReadyLib import caches; caches.LIBRARIES = ('OursLib',); caches.prepare_caches()\n"
         "from OursLib.kernels import kernel; print(kernel(1))"
     )
+    return printed_by(script, library.parent, **environment)
+
+
+def printed_by(script, folder, **environment):
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("NUMBA_", "XDG_"))} | environment
-    run = subprocess.run([sys.executable, "-Bc", script], cwd=library.parent, env=environment, capture_output=True)
+    run = subprocess.run([sys.executable, "-Bc", script], cwd=folder, env=environment, capture_output=True)
     assert run.stderr == b""
     return int(run.stdout)
 
@@ -55,6 +59,19 @@ def test_a_compiled_loop_follows_a_change_in_what_it_imports_and_is_kept_otherwi
     assert list(library.rglob("*.nbi"))
     (library / "constants.py").write_text("FACTOR = 3")
     assert kernel_of_one(library) == 3
+
+
+@pytest.mark.parametrize("names_its_cache", [False, True])
+def test_so_it_does_for_a_script_that_only_imports_the_library(library, tmp_path, names_its_cache):
+    """The library takes the name of one of ours, in whose place the script finds it."""
+    library = library.rename(tmp_path / "SyntheticCTLib")
+    for file in library.iterdir():
+        file.write_text("import DoseReadyLib\n" + file.read_text().replace("OursLib", library.name))
+    script = "import numba; from SyntheticCTLib.kernels import kernel; print(kernel(1))"
+    environment = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")} if names_its_cache else {}
+    assert printed_by(script, tmp_path, **environment) == 2
+    (library / "constants.py").write_text("FACTOR = 3")
+    assert printed_by(script, tmp_path, **environment) == 3
 
 
 def test_a_read_only_installation_works_without_a_home_and_leaves_nothing(library, tmp_path):

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from DoseReadyLib import progress
-from DoseReadyLib.caches import prepare_caches
 from DoseReadyLib.errors import InputError, explain_shortage
 from DoseReadyLib.worker.task import MESSAGE_MARK
 
@@ -25,7 +24,6 @@ def serve() -> None:
     requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(_private_input(), requests), daemon=True).start()
     _send("started", os.getpid())
-    prepare_caches()
     warnings.filterwarnings("ignore", module="pydicom")  # They quote the values, which can be the patient's.
     while True:
         try:
