@@ -8,6 +8,7 @@ import slicer
 from DoseEvaluationLib.scene.logic import DoseEvaluationLogic
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_dose, read_image, write_image
+from DoseReadyLib.phantom_settings import GeneratedCohortSettings, PhantomSettings
 from DoseReadyLib.phantoms import generate
 from DoseReadyLib.phantoms.pelvis import generate_pelvis
 from SyntheticCTLib.scene.logic import SyntheticCTLogic
@@ -198,6 +199,13 @@ def test_bad_input_is_refused_and_adds_nothing_to_the_scene(nodes, tmp_path, job
         with pytest.raises(InputError, match=message):
             call()
     assert scenes.node_ids() == before and not job_folders()
+
+
+def test_the_console_generates_the_patient_that_the_command_line_does(monkeypatch):
+    monkeypatch.setattr("DoseReadyLib.scene.logic.generated_patient", lambda *values: iter([values]))
+    logic = SyntheticCTLogic()
+    seed, spacing_mm, site, contrasts = next(logic.generatePatient.__wrapped__(logic))
+    assert PhantomSettings(site, contrasts, seed, spacing_mm) == GeneratedCohortSettings().phantom
 
 
 def test_the_console_generates_any_site_with_a_node_for_each_contrast():

@@ -5,6 +5,7 @@ from typing import Any
 
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
+from DoseReadyLib.phantom_settings import PhantomSettings
 from DoseReadyLib.scene import display, export, interpreter
 from DoseReadyLib.scene.jobs import Steps, operation
 from DoseReadyLib.scene.sample_data import generated_patient
@@ -24,7 +25,11 @@ class Logic(ScriptedLoadableModuleLogic):
 
     @operation
     def generatePatient(
-        self, seed: int = 1, spacing_mm: float = 2.5, site: str = "pelvis", contrasts: tuple[str, ...] = ("t1",)
+        self,
+        seed: int = PhantomSettings.seed,
+        spacing_mm: float | tuple[float, ...] = PhantomSettings.spacing_mm,
+        site: str = PhantomSettings.site,
+        contrasts: tuple[str, ...] = PhantomSettings.contrasts,
     ) -> Steps[dict[str, Any]]:
         """Add a simulated patient: the nodes "mr_<contrast>", "mr" (the first), "ct", "planning_ct", "structures"."""
         return generated_patient(seed, spacing_mm, site, contrasts)

@@ -6,7 +6,8 @@ from typing import Any
 
 import slicer
 
-from DoseReadyLib.contrasts import T1, file_stem
+from DoseReadyLib.contrasts import file_stem
+from DoseReadyLib.phantom_settings import PhantomSettings
 from DoseReadyLib.scene import display, hierarchy
 from DoseReadyLib.scene.jobs import Call, Cancelled, Job, Steps
 from DoseReadyLib.scene.results import add_volume
@@ -17,7 +18,10 @@ GENERATE = Task("DoseReadyLib.worker.generate_patient")
 
 
 def generated_patient(
-    seed: int = 1, spacing_mm: float = 2.5, site: str = "pelvis", contrasts: Sequence[str] = (T1,)
+    seed: int = PhantomSettings.seed,
+    spacing_mm: float | Sequence[float] = PhantomSettings.spacing_mm,
+    site: str = PhantomSettings.site,
+    contrasts: Sequence[str] = PhantomSettings.contrasts,
 ) -> Steps[dict[str, Any]]:
     patient = yield Call(GENERATE, {"seed": seed, "spacing_mm": spacing_mm, "site": site, "contrasts": contrasts})
     title, mrs = site.capitalize(), patient["mrs"]
