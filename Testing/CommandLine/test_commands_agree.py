@@ -13,7 +13,8 @@ from DoseEvaluationLib.engines.photon.generic import GENERIC
 from DoseEvaluationLib.engines.photon.machine_file import write_machine
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.plans import write_plan
+from DoseEvaluationLib.photon_plan import PhotonPlan
+from DoseEvaluationLib.plans import read_plan, write_plan
 from DoseReadyLib.files import write_image
 from DoseReadyLib.provenance import with_provenance
 from Testing.DoseEvaluation._blocks import cube, cubes, on_grid
@@ -88,3 +89,15 @@ def test_the_nominal_band_has_the_conformity_of_the_evaluation_that_it_stands_in
     found = evaluate(WATER, WATER, settings, plan=PROTONS, structures=cubes("PTV"), prescription_gy=2.0)
     assert found.bands["reference"].goals[0][0].value == approx(found.dose.reference.goals[0].value, rel=1e-3)
     assert found.dose.reference.goals[0].value > 0
+
+
+def test_a_4d_evaluation_makes_its_own_photon_plan_as_a_3d_one_does(doseready):
+    write_image(cube("PTV").mask, "PTV.mha")
+    for phase in (0, 1):
+        write_image(WATER, f"moving_phase0{phase}.mha")
+    cts = ("--reference", "ct.mha", "--test", "moving.mha", "--structures", "PTV.mha")
+    plan = ("--modality", "photon", "--gantry-angles", 0, "--prescription-gy", 2)
+    found = doseready("evaluate-4d", *cts, *plan, *COARSE, "--out", "out", "--json").json
+    assert found["verdict"] == "pass"
+    assert isinstance(read_plan("out/plan.dcm"), PhotonPlan)
+    assert found["structures"]["PTV"]["mean_gy"]["accumulated_test"] == approx(2, rel=0.1)

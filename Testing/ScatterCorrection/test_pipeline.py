@@ -135,6 +135,11 @@ def test_a_corrected_scan_is_not_corrected_again():
         correct(replace(SCAN, state="corrected"), CorrectionSettings())
 
 
+def test_a_correction_refuses_a_prior_with_a_model_as_its_command_does():
+    with pytest.raises(InputError, match="no use for the prior"):
+        correct(SCAN, CorrectionSettings(), [WATER], model=object())
+
+
 def test_a_prior_of_another_patient_or_in_an_unstated_position_is_refused():
     named = replace(SCAN, provenance=Provenance(identity={"PatientID": "A1"}))
     with pytest.raises(InputError, match="different patient IDs"):

@@ -1,9 +1,5 @@
 """The CUDA launchers run in numba's simulator, which must be switched on before numba loads."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 
 from DoseEvaluationLib.engines.photon.head import Head
@@ -12,9 +8,9 @@ from DoseEvaluationLib.engines.photon.patient import Patient, averaged
 from DoseEvaluationLib.engines.photon.transport import Exposure
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.images import corners_mm
+from Testing.cuda_simulator import assert_cuda_equals_cpu
 from Testing.DoseEvaluation.photons.beams import SIX_MV, field
 from Testing.DoseEvaluation.protons import phantoms
-from Testing.figures import ROOT
 
 
 def every_kernel(device):
@@ -28,13 +24,4 @@ def every_kernel(device):
 
 
 def test_cuda_launchers_give_what_the_cpu_ones_give(tmp_path):
-    command = [sys.executable, "-m", "Testing.DoseEvaluation.photons.test_photon_cuda", tmp_path / "cuda.npz"]
-    subprocess.run(command, cwd=ROOT, env=os.environ | {"NUMBA_ENABLE_CUDASIM": "1"}, check=True)
-    with np.load(tmp_path / "cuda.npz") as on_cuda:
-        for name, on_cpu in every_kernel("cpu").items():
-            assert on_cpu.max() > 0
-            np.testing.assert_allclose(on_cuda[name], on_cpu, atol=1e-4 * on_cpu.max())
-
-
-if __name__ == "__main__":
-    np.savez(sys.argv[1], **every_kernel("cuda"))
+    assert_cuda_equals_cpu(every_kernel, tmp_path)
