@@ -1,5 +1,6 @@
 """Images as arrays, and their geometry. Arrays are indexed [z, y, x]; points are (x, y, z) in LPS millimetres."""
 
+import ctypes
 import itertools
 import math
 
@@ -40,6 +41,12 @@ def image_like(array: NDArray[np.generic], grid: sitk.Image) -> sitk.Image:
     image = sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array)
     image.CopyInformation(grid)
     return image
+
+
+def voxels_to_fill(new_image: sitk.Image) -> NDArray[np.generic]:
+    """The voxels of an image that nobody else holds, for writing, which spares a copy. Keep the image meanwhile."""
+    view = sitk.GetArrayViewFromImage(new_image)
+    return np.ndarray(view.shape, view.dtype, (ctypes.c_byte * view.nbytes).from_address(view.ctypes.data))
 
 
 def bounding_box(mask: BoolArray, margin_voxels: ArrayLike = 0) -> tuple[slice, ...]:

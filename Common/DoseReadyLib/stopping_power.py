@@ -20,4 +20,6 @@ def marked_as_stopping_power(image: sitk.Image) -> sitk.Image:
     """From an image of plain ratios to water, or one that is on the scale already."""
     scaled = image_like(1000 * (values_of(image) - 1), image) if holds_ratios(image) else image
     provenance = provenance_of(image)
+    if scaled is image and provenance.is_stopping_power and provenance.modality:
+        return image
     return with_provenance(scaled, provenance, modality=provenance.modality or "CT", is_stopping_power=True)

@@ -1,6 +1,7 @@
 """Stored pixel values, in any transfer syntax."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import SimpleITK as sitk
@@ -8,6 +9,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.pixels import pixel_array
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, RLELossless, SecondaryCaptureImageStorage
 
+from DoseReadyLib.dicom.datasets import damaged
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.scratch import scratch_folder
 
@@ -22,6 +24,34 @@ _LAYOUT = [
     "HighBit",
     "PixelRepresentation",
 ]
+
+
+class PlainPixels(NamedTuple):
+    """One uncompressed plane that still lies in its file, `start` bytes in."""
+
+    path: Path
+    start: int
+    shape: tuple[int, int]
+    dtype: np.dtype
+    unused_bits: int
+
+    @property
+    def byte_count(self) -> int:
+        return self.shape[0] * self.shape[1] * self.dtype.itemsize
+
+    def read(self) -> np.ndarray:
+        values = np.empty(self.shape, self.dtype)
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.start)
+                if file.readinto(values.data) != self.byte_count:
+                    raise damaged(self.path)
+        except OSError as error:
+            raise InputError(f'"{self.path}" cannot be read: {error.strerror}.') from error
+        if self.unused_bits:  # They may hold anything, such as an overlay (PS3.5 8.1.1).
+            values <<= self.unused_bits
+            values >>= self.unused_bits
+        return values
 
 
 def shape_of(dataset: Dataset) -> tuple[int, int, int]:

@@ -12,6 +12,8 @@ from pydicom.uid import UID, DeflatedExplicitVRLittleEndian, MediaStorageDirecto
 
 from DoseReadyLib import progress
 from DoseReadyLib.dicom.datasets import PARSING_ERRORS, damaged, parsing, quietly, read_dataset
+from DoseReadyLib.dicom.pixels import PlainPixels
+from DoseReadyLib.dicom.precedent import LAST_HEADER_TAG, Precedent
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.file_integrity import swells_past
 
@@ -19,7 +21,6 @@ MOST_FILES = 100_000
 MOST_INFLATED_BYTES = 2**30
 _BEST_DEFLATION, _META_GROUP_START = 1032, 144
 _MOST_LISTED = 12
-_LAST_HEADER_TAG = 0x0028FFFF
 _FIRST_BYTES_WITHOUT_PREAMBLE = (b"\x02\0", b"\x08\0", b"\0\x08")
 
 
@@ -31,6 +32,8 @@ class Header:
     dataset: pydicom.Dataset
     sop_class_uid: str
     is_whole: bool
+    pixels: PlainPixels | None = None
+    """Of a classic slice that is known to be complete, so that its file need not be parsed again."""
 
     @property
     def frames(self) -> int:
@@ -119,7 +122,7 @@ def read_header(path: Path) -> Header | None:
             passed: list[int] = []
 
             def is_past_header(tag: int, vr: str | None, length: int) -> bool:
-                if int(tag) > _LAST_HEADER_TAG:
+                if int(tag) > LAST_HEADER_TAG:
                     passed.append(tag)
                 return bool(passed)
 
@@ -179,11 +182,17 @@ def nothing_found(path: Path, what: str, headers: Sequence[Header]) -> InputErro
 
 
 def _headers(files: list[Path]) -> list[Header]:
-    headers = []
+    headers: list[Header] = []
+    precedent: Precedent | None = None
     for file in sorted(files):
         progress.report(0.0)
-        if header := read_header(file):
-            headers.append(header)
+        with quietly():
+            if precedent and file.is_file() and (alike := precedent.read(file)):
+                headers.append(Header(file, alike[0], str(alike[0].SOPClassUID), True, alike[1]))
+            elif header := read_header(file):
+                headers.append(header)
+                if header.is_whole and isinstance(header.dataset, pydicom.FileDataset):
+                    precedent = Precedent.of(file, header.dataset) or precedent
     return headers
 
 

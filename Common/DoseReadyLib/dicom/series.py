@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,21 +14,17 @@ from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.dicom.datasets import numbers, parsing, read_dataset
 from DoseReadyLib.dicom.identity import provenance_from
-from DoseReadyLib.dicom.pixels import shape_of, stored_values
+from DoseReadyLib.dicom.pixels import PlainPixels, shape_of, stored_values
+from DoseReadyLib.dicom.rescaling import StoredPlane, rescaled
 from DoseReadyLib.dicom.search import Header
 from DoseReadyLib.dicom.series_search import MODALITIES, find_series
 from DoseReadyLib.dicom.stacking import PlaneGeometry, is_even, position_mm, stacked
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.image_checks import require_size_within_limit
-from DoseReadyLib.provenance import Provenance
 
 
 @dataclass(frozen=True, eq=False)
-class _Slice:
-    stored: np.ndarray
-    slope: float
-    intercept: float
-    padding: int | None
+class _Slice(StoredPlane):
     position_mm: FloatArray
     geometry: PlaneGeometry
     thickness_mm: float
@@ -47,27 +44,32 @@ def read_series(path: Path, scanned: list[Header], kind: str, series: str) -> si
     slices = []
     for header in headers:
         progress.report(0.0)
+        # The provenance comes from the last file, whole: an enhanced image states its technique after the header.
+        if header.pixels and header is not headers[-1]:
+            slices += _slices_of(header.dataset, [header.pixels], header.path, modality)
+            continue
         dataset = read_dataset(header.path)
-        slices += _slices_of(dataset, header.path, modality)
+        with parsing(header.path):
+            slices += _slices_of(dataset, stored_values(dataset, header.path), header.path, modality)
     geometry = slices[0].geometry
     slices.sort(key=lambda one: one.position_mm @ geometry.normal)
     slices = slices[:1] + [one for before, one in itertools.pairwise(slices) if not _is_copy(one, before)]
     _require_one_stack(slices, name)
     _require_no_gap(slices, name)
-    # From a whole file: an enhanced image states its technique after the header.
     dataset.Modality = modality
     provenance = dataclasses.replace(
         provenance_from(dataset, path),
         instance_uids=tuple(dict.fromkeys(one.instance_uid for one in slices)),
     )
     positions = np.array([one.position_mm for one in slices])
-    return stacked(_rescaled(slices, provenance), positions, geometry, slices[0].thickness_mm, provenance)
+    volume = rescaled(slices, is_ct=provenance.modality == "CT")
+    return stacked(volume, positions, geometry, slices[0].thickness_mm, provenance)
 
 
-def _slices_of(dataset: Dataset, path: Path, modality: str) -> list[_Slice]:
+def _slices_of(dataset: Dataset, frames: Iterable[np.ndarray | PlainPixels], path: Path, modality: str) -> list[_Slice]:
     slices = []
     with parsing(path):
-        for index, stored in enumerate(stored_values(dataset, path)):
+        for index, pixels in enumerate(frames):
             rescale = _group(dataset, index, "PixelValueTransformationSequence")
             measures = _group(dataset, index, "PixelMeasuresSequence")
             slope, intercept = numbers(rescale, "RescaleSlope"), numbers(rescale, "RescaleIntercept")
@@ -78,10 +80,10 @@ def _slices_of(dataset: Dataset, path: Path, modality: str) -> list[_Slice]:
                 )
             slices.append(
                 _Slice(
-                    stored=stored,
+                    pixels=pixels,
                     slope=float(slope.sum()) or 1.0,
                     intercept=float(intercept.sum()),
-                    padding=_padding(dataset, stored),
+                    padding=_padding(dataset, pixels.dtype),
                     position_mm=position_mm(_group(dataset, index, "PlanePositionSequence")),
                     geometry=PlaneGeometry.of(_group(dataset, index, "PlaneOrientationSequence"), measures),
                     thickness_mm=float(numbers(measures, "SliceThickness").sum()),
@@ -96,7 +98,7 @@ def _is_copy(one: _Slice, other: _Slice) -> bool:
     return (
         (one.instance_uid, one.slope, one.intercept) == (other.instance_uid, other.slope, other.intercept)
         and np.array_equal(one.position_mm, other.position_mm)
-        and np.array_equal(one.stored, other.stored)
+        and np.array_equal(one.values(), other.values())
     )
 
 
@@ -108,16 +110,16 @@ def _group(dataset: Dataset, frame: int, keyword: str) -> Dataset:
     return next((holder[keyword][0] for holder in holders if holder.get(keyword)), dataset)
 
 
-def _padding(dataset: Dataset, stored: np.ndarray) -> int | None:
+def _padding(dataset: Dataset, dtype: np.dtype) -> int | None:
     """Writers disagree on whether the attribute is signed, so its 16 bits are read as the pixels are."""
     value = dataset.get("PixelPaddingValue")
-    return int(np.array(value).astype(stored.dtype)) if isinstance(value, int) else None
+    return int(np.array(value).astype(dtype)) if isinstance(value, int) else None
 
 
 def _require_one_stack(slices: list[_Slice], name: str) -> None:
     first = slices[0]
     if (
-        any(one.stored.shape != first.stored.shape for one in slices)
+        any(one.pixels.shape != first.pixels.shape for one in slices)
         or np.ptp([one.geometry.axes for one in slices], axis=0).max() > 1e-3
         or np.ptp([one.geometry.pixel_mm for one in slices], axis=0).max() > 1e-3
     ):
@@ -154,23 +156,3 @@ def _require_no_gap(slices: list[_Slice], name: str) -> None:
         f"{name} has unevenly spaced slices, from {gaps.min():.2f} to {gaps.max():.2f} mm apart (most {where}), "
         "which their thickness does not explain. Export it again."
     )
-
-
-def _rescaled(slices: list[_Slice], provenance: Provenance) -> np.ndarray:
-    is_whole = all(
-        one.slope == 1
-        and one.intercept.is_integer()
-        and int(one.stored.min()) + one.intercept >= -(2**15)
-        and int(one.stored.max()) + one.intercept < 2**15
-        for one in slices
-    )
-    volume = np.empty((len(slices), *slices[0].stored.shape), np.int16 if is_whole else np.float32)
-    for plane, one in zip(volume, slices, strict=True):
-        if is_whole:
-            np.add(one.stored, np.int32(one.intercept), out=plane, casting="unsafe")
-        else:
-            plane[:] = one.stored * one.slope + one.intercept
-        # Padding far above any tissue would pass for metal. Some scanners state a value that tissue also has.
-        if provenance.modality == "CT" and one.padding and one.padding * one.slope + one.intercept > 3000:
-            plane[one.stored == one.padding] = -1000
-    return volume
