@@ -70,7 +70,7 @@ def run_on_cuda(
 
     if count == 0:
         return
-    copies = {}
+    copies: dict[int, Any] = {}
 
     def on_device(value: Any) -> Any:
         if isinstance(value, tuple):
