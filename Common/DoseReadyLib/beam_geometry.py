@@ -7,9 +7,11 @@ which at a collimator angle of 0 is IEC GANTRY, and depth grows away from the so
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from DoseReadyLib.arrays import FloatArray
 
+SAME_ISOCENTRE_MM = 0.1
 _TOWARDS_GANTRY = {"HF": (0, 0, 1), "FF": (0, 0, -1)}
 _UPWARDS = {"S": (0, -1, 0), "P": (0, 1, 0), "DL": (-1, 0, 0), "DR": (1, 0, 0)}
 PATIENT_POSITIONS = tuple(end + side for end in _TOWARDS_GANTRY for side in _UPWARDS)
@@ -41,3 +43,7 @@ class BeamGeometry:
 
     def patient_to_beam(self) -> FloatArray:
         return np.linalg.inv(self.beam_to_patient())
+
+
+def is_one_isocentre(points_mm: ArrayLike) -> bool:
+    return bool(np.ptp(np.asarray(points_mm), axis=0).max() <= SAME_ISOCENTRE_MM)

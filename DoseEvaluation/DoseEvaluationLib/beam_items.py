@@ -1,7 +1,6 @@
 """What reading and writing the beams of photon and ion plans have in common."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from pydicom import Dataset
 
@@ -13,13 +12,6 @@ _TILTS = {
     "TableTopEccentricAngle": "an eccentric couch rotation",
     "GantryPitchAngle": "gantry pitch",
 }
-
-
-def item(**values: Any) -> Dataset:
-    dataset = Dataset()
-    for keyword, value in values.items():
-        setattr(dataset, keyword, value)
-    return dataset
 
 
 def decimal(value: float) -> str:

@@ -7,6 +7,7 @@ from pydicom import Dataset
 
 from DoseEvaluationLib.beam_items import decimal
 from DoseReadyLib.dicom.datasets import numbers
+from DoseReadyLib.dicom.items import delivery_type_of
 from DoseReadyLib.errors import InputError
 
 _TREATING = ("TREATMENT", "CONTINUATION")
@@ -85,7 +86,7 @@ def _summed(uses: list[tuple[Dataset, float]]) -> Dataset:
 
 def _is_delivered(beam: Dataset, reference: Dataset | None) -> tuple[bool, str]:
     """And what a reader of the dose must know about that."""
-    kind = beam.get("TreatmentDeliveryType") or "TREATMENT"
+    kind = delivery_type_of(beam)
     if reference is None:
         return False, "is in no fraction group, and gives no dose" if kind in _TREATING else ""
     meterset = numbers(reference, "BeamMeterset")

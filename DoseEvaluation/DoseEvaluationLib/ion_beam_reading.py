@@ -6,10 +6,11 @@ import math
 import numpy as np
 from pydicom import Dataset
 
-from DoseEvaluationLib.beam_items import item, refuse_unmodelled, tilts
+from DoseEvaluationLib.beam_items import refuse_unmodelled, tilts
 from DoseEvaluationLib.ion_plan import RBE, IonBeam, Layer, RangeShifter, StatedDose
 from DoseReadyLib.beam_geometry import PATIENT_POSITIONS, BeamGeometry
 from DoseReadyLib.dicom.datasets import numbers
+from DoseReadyLib.dicom.items import item
 from DoseReadyLib.errors import InputError
 
 FURTHEST_SPOT_MM = 300.0

@@ -5,8 +5,9 @@ import math
 import numpy as np
 from pydicom import Dataset
 
-from DoseEvaluationLib.beam_items import decimal, item
+from DoseEvaluationLib.beam_items import decimal
 from DoseEvaluationLib.ion_plan import IonBeam
+from DoseReadyLib.dicom.items import item
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
 MOST_SPOTS_PER_POINT = 8000

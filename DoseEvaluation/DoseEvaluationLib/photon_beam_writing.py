@@ -3,10 +3,11 @@
 import numpy as np
 from pydicom import Dataset
 
-from DoseEvaluationLib.beam_items import decimal, item
+from DoseEvaluationLib.beam_items import decimal
 from DoseEvaluationLib.control_point_reading import ROTATIONS
 from DoseEvaluationLib.photon_plan import PhotonBeam, Wedge
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.dicom.items import item
 
 
 def photon_beam_item(beam: PhotonBeam, number: int) -> Dataset:

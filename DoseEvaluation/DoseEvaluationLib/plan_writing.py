@@ -2,12 +2,13 @@
 
 from pydicom import Dataset, uid
 
-from DoseEvaluationLib.beam_items import decimal, item
+from DoseEvaluationLib.beam_items import decimal
 from DoseEvaluationLib.ion_beam_writing import beam_item
 from DoseEvaluationLib.ion_plan import IonPlan
 from DoseEvaluationLib.photon_beam_writing import photon_beam_item
 from DoseEvaluationLib.photon_plan import PhotonPlan
 from DoseReadyLib.dicom.identity import new_dataset
+from DoseReadyLib.dicom.items import item
 
 RESEARCH_NOTICE = "A test plan for research, on a generic machine. Not for treatment."
 

@@ -14,9 +14,10 @@ from DoseEvaluationLib.photon_beam_reading import read_photon_beam
 from DoseEvaluationLib.photon_plan import PhotonPlan
 from DoseEvaluationLib.photon_refusals import unmodelled_in_plan
 from DoseEvaluationLib.plan_writing import plan_dataset
-from DoseReadyLib.dicom.datasets import numbers, parsing, quietly
+from DoseReadyLib.dicom.datasets import parsing, quietly
 from DoseReadyLib.dicom.dose_summation import PLAN_CLASSES
 from DoseReadyLib.dicom.identity import MANUFACTURER, provenance_from
+from DoseReadyLib.dicom.items import prescriptions_of
 from DoseReadyLib.dicom.matching import frame_of_plan
 from DoseReadyLib.dicom.search import read_object
 from DoseReadyLib.errors import InputError
@@ -105,16 +106,9 @@ def _plan_fields(dataset: Dataset, patient_position: str, notes: tuple[str, ...]
 
 
 def _prescription(dataset: Dataset) -> tuple[str, float | None]:
-    """The target with the highest prescribed dose. A dose at a point is no prescription for a volume.
+    """The target with the highest prescribed dose.
 
     Those of several fraction groups may add up or not, as the targets overlap, so they give none.
     """
-    targets = [
-        (float(dose_gy), str(reference.get("DoseReferenceDescription") or ""))
-        for reference in dataset.get("DoseReferenceSequence", [])
-        if reference.get("DoseReferenceType") == "TARGET"
-        and reference.get("DoseReferenceStructureType") in ("SITE", "VOLUME")
-        for dose_gy in numbers(reference, "TargetPrescriptionDose")
-        if dose_gy > 0
-    ]
+    targets = prescriptions_of(dataset)
     return max(targets)[::-1] if targets and len(dataset.FractionGroupSequence) == 1 else ("", None)

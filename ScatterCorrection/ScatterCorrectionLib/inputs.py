@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseEvaluationLib.plans import Plan
+from DoseReadyLib.beam_geometry import is_one_isocentre
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import frames_differ
 from DoseReadyLib.phases import read_phases
@@ -16,8 +17,6 @@ from ScatterCorrectionLib.scan import Scan
 from ScatterCorrectionLib.scanners.reading import is_scan, read_scan
 from ScatterCorrectionLib.scanners.settings import ReadSettings
 from ScatterCorrectionLib.set_up import ON_THE_PLANS_ISOCENTRE, knows_its_place
-
-SAME_ISOCENTRE_MM = 0.1
 
 
 def open_scan(
@@ -59,7 +58,7 @@ def open_model(path: Path | None) -> Any:
 
 def _isocentre_mm(plan: Plan) -> tuple[float, ...]:
     isocentres_mm = np.array([beam.geometry.isocentre_mm for beam in plan.beams])
-    if np.ptp(isocentres_mm, axis=0).max() > SAME_ISOCENTRE_MM:
+    if not is_one_isocentre(isocentres_mm):
         raise InputError(
             f'Plan "{plan.provenance.source}" has several isocentres. Give the one of the scan with --isocentre.'
         )

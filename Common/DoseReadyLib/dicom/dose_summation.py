@@ -13,6 +13,7 @@ from pydicom.uid import RTDoseStorage, RTIonPlanStorage, RTPlanStorage
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import numbers, parsing, read_dataset
 from DoseReadyLib.dicom.dose import dose_image
+from DoseReadyLib.dicom.items import beams_of, delivery_type_of
 from DoseReadyLib.dicom.search import Header
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import corners_mm, coverage, image_like, resample, same_grid, values_of
@@ -169,11 +170,7 @@ def _fraction_groups(plan_uid: str, nearby: list[Header]) -> dict[int, _Fraction
         return {}
     plan = read_dataset(plans[0].path)
     with parsing(plans[0].path):
-        idle = {
-            beam.BeamNumber
-            for beam in plan.get("BeamSequence") or plan.get("IonBeamSequence") or []
-            if (beam.get("TreatmentDeliveryType") or "TREATMENT") != "TREATMENT"
-        }
+        idle = {beam.BeamNumber for beam in beams_of(plan) if delivery_type_of(beam) != "TREATMENT"}
         targets = plan.get("DoseReferenceSequence", [])
         prescribed_gy = max((numbers(target, "TargetPrescriptionDose").sum() for target in targets), default=0.0)
         items = plan.get("FractionGroupSequence", [])

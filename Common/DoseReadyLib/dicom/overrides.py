@@ -5,6 +5,7 @@ import math
 from pydicom import Dataset
 
 from DoseReadyLib.dicom.datasets import numbers
+from DoseReadyLib.dicom.items import item
 from DoseReadyLib.structures import Override
 
 _PROPERTIES = {
@@ -18,8 +19,8 @@ _PROPERTIES = {
 def override_of(observation: Dataset) -> Override | None:
     """From an item of the RT ROI Observations Sequence. Its values are checked only when a dose needs them."""
     items = {
-        str(item.get("ROIPhysicalProperty") or "").upper(): item
-        for item in observation.get("ROIPhysicalPropertiesSequence") or []
+        str(one.get("ROIPhysicalProperty") or "").upper(): one
+        for one in observation.get("ROIPhysicalPropertiesSequence") or []
     }
     mass, electron, stopping, excitation = (_value(items.get(term)) for term in _PROPERTIES.values())
     elements = items.get("ELEM_FRACTION", Dataset()).get("ROIElementalCompositionSequence") or []
@@ -28,8 +29,8 @@ def override_of(observation: Dataset) -> Override | None:
         electron,
         stopping,
         excitation,
-        tuple(int(item.get("ROIElementalCompositionAtomicNumber") or 0) for item in elements),
-        tuple(float(item.get("ROIElementalCompositionAtomicMassFraction") or 0) for item in elements),
+        tuple(int(one.get("ROIElementalCompositionAtomicNumber") or 0) for one in elements),
+        tuple(float(one.get("ROIElementalCompositionAtomicMassFraction") or 0) for one in elements),
         str(observation.get("MaterialID") or "").strip(),
     )
     return None if override == Override() else override
@@ -49,23 +50,20 @@ def add_override(observation: Dataset, override: Override) -> None:
         observation.MaterialID = override.material[:16]
 
 
-def _value(item: Dataset | None) -> float | None:
+def _value(stated: Dataset | None) -> float | None:
     """A damaged value is NaN, so that the contours still serve for a DVH."""
     try:
-        values = numbers(item or Dataset(), "ROIPhysicalPropertyValue")
+        values = numbers(stated or Dataset(), "ROIPhysicalPropertyValue")
     except ValueError:
         return math.nan
     return float(values[0]) if len(values) else None
 
 
 def _property(term: str, value: float) -> Dataset:
-    item = Dataset()
-    item.ROIPhysicalProperty, item.ROIPhysicalPropertyValue = term, f"{value:.9g}"
-    return item
+    return item(ROIPhysicalProperty=term, ROIPhysicalPropertyValue=f"{value:.9g}")
 
 
 def _element(atomic_number: int, mass_fraction: float) -> Dataset:
-    item = Dataset()
-    item.ROIElementalCompositionAtomicNumber = atomic_number
-    item.ROIElementalCompositionAtomicMassFraction = mass_fraction
-    return item
+    return item(
+        ROIElementalCompositionAtomicNumber=atomic_number, ROIElementalCompositionAtomicMassFraction=mass_fraction
+    )

@@ -9,16 +9,17 @@ import SimpleITK as sitk
 from pydicom import Dataset
 from pydicom.uid import RTIonPlanStorage
 
+from DoseReadyLib.beam_geometry import is_one_isocentre
 from DoseReadyLib.dicom import search
 from DoseReadyLib.dicom.datasets import numbers, parsing, read_dataset
 from DoseReadyLib.dicom.dose_summation import PLAN_CLASSES
 from DoseReadyLib.dicom.identity import provenance_from
+from DoseReadyLib.dicom.items import beams_of, delivery_type_of, prescriptions_of
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.provenance import provenance_of
 
 MAXIMUM_OVER_PRESCRIPTION = (0.95, 2.1)
 """Radiosurgery prescribes to as little as half the maximum."""
-SAME_ISOCENTRE_MM = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,7 @@ def _referred_to(dose: sitk.Image, headers: list[search.Header]) -> list[search.
 
 
 def _prescription_gy(plan: Dataset, dose: sitk.Image) -> tuple[float | None, str]:
-    """A dose at a point is no prescription for a volume."""
-    levels_gy = {
-        float(gy)
-        for target in plan.get("DoseReferenceSequence", [])
-        if target.get("DoseReferenceType") == "TARGET"
-        and target.get("DoseReferenceStructureType") in ("SITE", "VOLUME")
-        for gy in numbers(target, "TargetPrescriptionDose")
-        if gy > 0
-    }
+    levels_gy = {gy for gy, _ in prescriptions_of(plan)}
     if not levels_gy:
         return None, "The plan prescribes no dose to a volume. Give the prescription with --prescription-gy."
     listed, maximum_gy = " and ".join(f"{gy:g}" for gy in sorted(levels_gy)), sitk.GetArrayViewFromImage(dose).max()
@@ -94,12 +87,12 @@ def _prescription_gy(plan: Dataset, dose: sitk.Image) -> tuple[float | None, str
 def _isocentre_mm(plan: Dataset) -> tuple[tuple[float, ...], str]:
     stated = (
         numbers(point, "IsocenterPosition")
-        for beam in plan.get("BeamSequence") or plan.get("IonBeamSequence") or []
-        if (beam.get("TreatmentDeliveryType") or "TREATMENT") == "TREATMENT"
+        for beam in beams_of(plan)
+        if delivery_type_of(beam) == "TREATMENT"
         for point in (beam.get("ControlPointSequence") or beam.get("IonControlPointSequence") or [])[:1]
     )
     points_mm = [point_mm for point_mm in stated if len(point_mm) == 3]
-    if not points_mm or np.ptp(points_mm, axis=0).max() > SAME_ISOCENTRE_MM:
+    if not points_mm or not is_one_isocentre(points_mm):
         return (), "The plan has no single isocentre. For gamma in the three planes, give one with --isocentre-mm."
     listed = ", ".join(f"{mm:z.1f}" for mm in points_mm[0])
     return tuple(points_mm[0].tolist()), f"The isocentre is the plan's: {listed} mm."

@@ -12,9 +12,10 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.contour_planes import SAME_PLANE_MM
 from DoseReadyLib.dicom.datasets import quietly
 from DoseReadyLib.dicom.identity import new_dataset
+from DoseReadyLib.dicom.items import item
 from DoseReadyLib.dicom.overrides import add_override
 from DoseReadyLib.dicom.structure_set import THICKNESS_PREFIX
-from DoseReadyLib.images import index_to_patient, transform_points
+from DoseReadyLib.images import patient_to_index, transform_points
 from DoseReadyLib.provenance import Provenance, provenance_of
 from DoseReadyLib.structures import Structure, StructureSet
 
@@ -39,7 +40,7 @@ def write_structure_set(structures: StructureSet, file: Path, series: sitk.Image
         numbered = zip(_numbers(structures), progress.each(structures.structures), itertools.cycle(_SPARE_COLOURS_RGB))
         for number, structure, spare_rgb in numbered:
             dataset.StructureSetROISequence.append(
-                _item(
+                item(
                     ROINumber=number,
                     ReferencedFrameOfReferenceUID=dataset.FrameOfReferenceUID,
                     ROIName=structure.name,
@@ -48,14 +49,14 @@ def write_structure_set(structures: StructureSet, file: Path, series: sitk.Image
                 )
             )
             dataset.ROIContourSequence.append(
-                _item(
+                item(
                     ReferencedROINumber=number,
                     ROIDisplayColor=list(structure.colour_rgb or spare_rgb),
                     ContourSequence=_contours(structure, series),
                 )
             )
             dataset.RTROIObservationsSequence.append(
-                _item(
+                item(
                     ObservationNumber=number,
                     ReferencedROINumber=number,
                     RTROIInterpretedType=structure.kind,
@@ -75,12 +76,12 @@ def _numbers(structures: StructureSet) -> list[int]:
 
 
 def _frame(dataset: Dataset, series: sitk.Image | None) -> Dataset:
-    frame = _item(FrameOfReferenceUID=dataset.FrameOfReferenceUID)
+    frame = item(FrameOfReferenceUID=dataset.FrameOfReferenceUID)
     if series is not None:
         provenance = provenance_of(series)
         images = [_image(provenance, index) for index in range(len(provenance.instance_uids))]
-        study = _item(ReferencedSOPClassUID=_DETACHED_STUDY_CLASS, ReferencedSOPInstanceUID=dataset.StudyInstanceUID)
-        study.RTReferencedSeriesSequence = [_item(SeriesInstanceUID=provenance.series_uid, ContourImageSequence=images)]
+        study = item(ReferencedSOPClassUID=_DETACHED_STUDY_CLASS, ReferencedSOPInstanceUID=dataset.StudyInstanceUID)
+        study.RTReferencedSeriesSequence = [item(SeriesInstanceUID=provenance.series_uid, ContourImageSequence=images)]
         frame.RTReferencedStudySequence = [study]
     return frame
 
@@ -89,35 +90,25 @@ def _contours(structure: Structure, series: sitk.Image | None) -> list[Dataset]:
     provenance = Provenance() if series is None else provenance_of(series)
     items = []
     for points_mm in structure.contours_mm:
-        item = _item(
-            ContourGeometricType="CLOSED_PLANAR",
-            NumberOfContourPoints=len(points_mm),
-        )
+        contour = item(ContourGeometricType="CLOSED_PLANAR", NumberOfContourPoints=len(points_mm))
         # As bytes, since pydicom is slow to convert a million numbers. The file does not state the representation.
         text = "\\".join(f"{value:.10g}" for value in (points_mm.ravel().round(6) + 0.0).tolist())
-        item.add_new("ContourData", "OB", (text + " " * (len(text) % 2)).encode())
+        contour.add_new("ContourData", "OB", (text + " " * (len(text) % 2)).encode())
         if series is not None and len(provenance.instance_uids) == series.GetDepth():
             index = slice_of(points_mm, series)
             if index is not None:
-                item.ContourImageSequence = [_image(provenance, index)]
-        items.append(item)
+                contour.ContourImageSequence = [_image(provenance, index)]
+        items.append(contour)
     return items
 
 
 def slice_of(points_mm: FloatArray, image: sitk.Image) -> int | None:
     """The slice in whose plane a contour lies."""
-    heights = transform_points(np.linalg.inv(index_to_patient(image)), points_mm)[:, 2]
+    heights = transform_points(patient_to_index(image), points_mm)[:, 2]
     index = round(float(heights.mean()))
     in_plane = np.abs(heights - index).max() * image.GetSpacing()[2] <= SAME_PLANE_MM
     return index if in_plane and 0 <= index < image.GetDepth() else None
 
 
 def _image(series: Provenance, index: int) -> Dataset:
-    return _item(ReferencedSOPClassUID=series.sop_class_uid, ReferencedSOPInstanceUID=series.instance_uids[index])
-
-
-def _item(**attributes: object) -> Dataset:
-    item = Dataset()
-    for keyword, value in attributes.items():
-        setattr(item, keyword, value)
-    return item
+    return item(ReferencedSOPClassUID=series.sop_class_uid, ReferencedSOPInstanceUID=series.instance_uids[index])

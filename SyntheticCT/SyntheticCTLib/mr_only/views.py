@@ -7,7 +7,7 @@ import numpy as np
 from pydicom import Dataset
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.beam_geometry import PATIENT_POSITIONS, BeamGeometry
+from DoseReadyLib.beam_geometry import PATIENT_POSITIONS, BeamGeometry, is_one_isocentre
 from DoseReadyLib.dicom.datasets import numbers, parsing
 from DoseReadyLib.dicom.dose_summation import PLAN_CLASSES
 from DoseReadyLib.dicom.identity import provenance_from
@@ -16,7 +16,6 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import Provenance
 from SyntheticCTLib.mr_only.settings import DIRECTIONS, VIEW_SOURCES, DrrSettings
 
-SAME_ISOCENTRE_MM = 0.1
 _TILTS = ("TableTopEccentricAngle", "TableTopPitchAngle", "TableTopRollAngle", "GantryPitchAngle")
 
 
@@ -123,7 +122,7 @@ def _position(settings: DrrSettings, beams: tuple[View, ...], scanned: str) -> t
 
 
 def _only_isocentre_mm(beams: tuple[View, ...]) -> tuple[float, ...]:
-    if np.ptp([beam.geometry.isocentre_mm for beam in beams], axis=0).max() > SAME_ISOCENTRE_MM:
+    if not is_one_isocentre([beam.geometry.isocentre_mm for beam in beams]):
         raise InputError("The plan has several isocentres. Give the one for these views with --isocentre-mm.")
     return beams[0].geometry.isocentre_mm
 

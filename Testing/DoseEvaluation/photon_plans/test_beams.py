@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from DoseEvaluationLib.beam_items import item
 from DoseEvaluationLib.photon_plan import ControlPoints, LeafLayer, PhotonPlan, Wedge
 from DoseEvaluationLib.plans import read_plan, write_plan
 from DoseReadyLib.beam_geometry import PATIENT_POSITIONS
+from DoseReadyLib.dicom.items import item
 from DoseReadyLib.errors import InputError
 from Testing.DoseEvaluation.photon_plans.builders import beam, dataset_of, saved
 

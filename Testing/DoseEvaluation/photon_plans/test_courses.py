@@ -3,8 +3,8 @@ import copy
 import numpy as np
 import pytest
 
-from DoseEvaluationLib.beam_items import item
 from DoseEvaluationLib.plans import read_plan, write_plan
+from DoseReadyLib.dicom.items import item
 from DoseReadyLib.errors import InputError
 from Testing.DoseEvaluation.photon_plans.builders import beam, dataset_of, saved
 

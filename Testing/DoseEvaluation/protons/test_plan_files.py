@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from DoseEvaluationLib.beam_items import item
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.ion_plan import Layer, RangeShifter
 from DoseEvaluationLib.meterset import in_protons
 from DoseEvaluationLib.plans import read_plan, write_plan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib.beam_geometry import PATIENT_POSITIONS, BeamGeometry
+from DoseReadyLib.dicom.items import item
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import values_of
 from DoseReadyLib.provenance import provenance_of
