@@ -12,6 +12,11 @@ from DoseReadyLib.text_tables import UNREADABLE, read_lines, table_in
 
 Roles = Mapping[str, re.Pattern[str]]
 """What a file or a column may be called, in lower case and without a suffix, for each part that it can play."""
+RT_ROLES = {
+    "structures": re.compile(r"structures(\.seg)?|rtstruct|rs(\..*)?"),
+    "plan": re.compile(r"(rt)?plan|r[pn](\..*)?"),
+}
+"""As every kind of cohort calls them."""
 OTHER_SUFFIXES = (".dcm", ".tfm", ".h5")
 """Beside images: DICOM objects and ITK transforms."""
 

@@ -1,22 +1,15 @@
-"""Which patients a cohort has, and the evaluation of one of them from its files."""
+"""Which patients a cohort has, and which of their files plays which part."""
 
 import re
-import threading
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from DoseEvaluationLib.evaluation import evaluate
-from DoseEvaluationLib.evaluation_files import read_inputs
 from DoseEvaluationLib.evaluation_inputs import FILE_ROLES
-from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.report import write_evaluation
 from DoseEvaluationLib.report.folder import RESULTS
-from DoseReadyLib.cohort_files import PatientFiles, list_patients, patient_folders, patient_in
+from DoseReadyLib.cohort_files import RT_ROLES, PatientFiles, list_patients, patient_folders, patient_in
 from DoseReadyLib.dicom.search import read_header
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.scratch import scratch_folder
 
 PATIENTS_TABLE = "patients.csv"
 """Marks a cohort's own output, which may lie among its patients."""
@@ -24,8 +17,7 @@ _REFERENCE, _TEST = r"(ref(erence)?|ct)", r"(test|sct)"
 ROLES = {
     "reference": re.compile(r"ref(erence)?([\W_]?ct)?|ct"),
     "test": re.compile(r"test([\W_]?ct)?|sct|synthetic[\W_]?ct"),
-    "structures": re.compile(r"structures(\.seg)?|rtstruct|rs(\..*)?"),
-    "plan": re.compile(r"(rt)?plan|r[pn](\..*)?"),
+    **RT_ROLES,
     "reference_dose": re.compile(rf"{_REFERENCE}[\W_]?dose|dose[\W_]?{_REFERENCE}"),
     "test_dose": re.compile(rf"{_TEST}[\W_]?dose|dose[\W_]?{_TEST}"),
     "planned_dose": re.compile(r"(planned|tps|rt)[\W_]?dose|rd(\..*)?"),
@@ -38,8 +30,6 @@ ROLES = {
 }
 """The last three take the place of the settings of those names."""
 _TABLE_SUFFIXES = (".json", ".csv", ".txt")
-_ONE_AT_A_TIME = threading.Lock()
-"""Another's cluster may run several threads in a worker, and neither matplotlib nor numba's pool allows that."""
 
 
 @dataclass(frozen=True)
@@ -100,18 +90,3 @@ def paths_of(patient: PatientFiles) -> dict[str, Path]:
     if "reference_dose" in paths or "test_dose" in paths:
         paths |= {role: patient.required(role) for role in ("reference_dose", "test_dose")}
     return paths
-
-
-def evaluate_case(
-    paths: dict[str, Path], settings: EvaluationSettings, prescription_gy: float | None
-) -> dict[str, bytes]:
-    """Runs in a worker, which need not see the output folder: it returns the report's files, less the images."""
-    warnings.filterwarnings("ignore", module="pydicom")
-    with _ONE_AT_A_TIME, scratch_folder() as scratch:
-        own = {role: str(paths[role]) for role in FILE_ROLES if role in paths}
-        inputs = read_inputs(paths, EvaluationSettings.from_values(settings.values() | own))
-        # The patients' own plans may each prescribe another dose.
-        is_prescribed = inputs["plan"] and inputs["plan"].prescription_gy
-        evaluation = evaluate(**inputs, prescription_gy=None if is_prescribed else prescription_gy)
-        folder = write_evaluation(evaluation, Path(scratch, "evaluation")).parent
-        return {file.name: file.read_bytes() for file in folder.iterdir() if file.suffix in (".html", ".json", ".csv")}

@@ -6,7 +6,8 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from DoseEvaluationLib.cohort_cases import Finished, evaluate_case, find_cases, paths_of
+from DoseEvaluationLib.cohort_cases import Finished, find_cases, paths_of
+from DoseEvaluationLib.cohort_job import evaluate_case
 from DoseEvaluationLib.cohort_patients import LeftOut, Patient, patient_from
 from DoseEvaluationLib.cohort_results import Cohort
 from DoseEvaluationLib.cohort_settings import CohortSettings

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from DoseReadyLib.cohort_files import PatientFiles, list_patients, stem
+from DoseReadyLib.cohort_files import RT_ROLES, PatientFiles, list_patients, stem
 from DoseReadyLib.errors import InputError
 from SyntheticCTLib.acquisitions import contrast_called
 from SyntheticCTLib.preparation import CONE_BEAM
@@ -14,8 +14,7 @@ _ROLES = {
     CONE_BEAM: re.compile(r"cbct"),
     "ct": re.compile(r"ct"),
     "mask": re.compile(r"mask"),
-    "structures": re.compile(r"structures(\.seg)?|rtstruct|rs(\..*)?"),
-    "plan": re.compile(r"(rt)?plan|r[pn](\..*)?"),
+    **RT_ROLES,
 }
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from DoseEvaluationLib.cohort_cases import evaluate_case, find_cases, paths_of
+from DoseEvaluationLib.cohort_cases import find_cases, paths_of
+from DoseEvaluationLib.cohort_job import evaluate_case
 from DoseEvaluationLib.engines.photon.generic import GENERIC
 from DoseEvaluationLib.engines.photon.machine_file import write_machine
 from DoseEvaluationLib.evaluation import evaluate

@@ -11,7 +11,8 @@ import pytest
 import SimpleITK as sitk
 from pytest import approx
 
-from DoseEvaluationLib.cohort_cases import evaluate_case, find_cases, paths_of
+from DoseEvaluationLib.cohort_cases import find_cases, paths_of
+from DoseEvaluationLib.cohort_job import evaluate_case
 from DoseEvaluationLib.cohort_patients import patient_from
 from DoseEvaluationLib.cohort_results import Cohort
 from DoseEvaluationLib.evaluation import evaluate
