@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,19 @@ def require_known(entries: Mapping[str, Any], known: Iterable[str]) -> None:
     """A misspelt entry must not fall back on a default. Raises ValueError, for `interpreting`."""
     if unknown := sorted(set(entries) - (names := set(known))):
         raise ValueError(f'"{unknown[0]:.40}" is not one of the entries {", ".join(sorted(names))}')
+
+
+def built(kind: Any, entries: dict[str, Any], required: tuple[str, ...] = ()) -> Any:
+    """The dataclass whose fields the entries are. Raises KeyError or ValueError, for `interpreting`."""
+    require_known(entries, [field.name for field in fields(kind)])
+    for field in fields(kind):
+        if (field.default is MISSING or field.name in required) and field.name not in entries:
+            raise KeyError(field.name)
+    return kind(**{name: _frozen(value) for name, value in entries.items()})
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

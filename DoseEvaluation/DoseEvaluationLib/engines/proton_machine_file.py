@@ -10,6 +10,7 @@ from DoseEvaluationLib.engines.proton_machine import DeliveryTiming, ProtonMachi
 from DoseEvaluationLib.engines.proton_source import PhaseSpace, Source, SpotComponent
 from DoseEvaluationLib.engines.shifter_materials import material_named
 from DoseEvaluationLib.machine_files import (
+    built,
     interpreting,
     is_machine_file,
     read_machine_file,
@@ -37,7 +38,7 @@ def read_machine(path: Path) -> ProtonMachine:
             name=name,
             range_shifters=tuple(map(_shifter, entries.get("range_shifters", ()))) or machine.range_shifters,
             source_distances_mm=tuple(entries.get("source_distances_mm", machine.source_distances_mm)),
-            timing=_made(DeliveryTiming, entries.get("timing", {})),
+            timing=built(DeliveryTiming, entries.get("timing", {})),
         )
 
 
@@ -60,18 +61,12 @@ def write_machine(machine: ProtonMachine, path: Path | str, overwrite: bool = Fa
     write_machine_file(Path(path), "proton", machine.name, entries, overwrite)
 
 
-def _made(kind: Any, entries: dict[str, Any]) -> Any:
-    fields = dataclasses.fields(kind)
-    require_known(entries, (one.name for one in fields))
-    return kind(**{f.name: entries[f.name] for f in fields if f.name in entries or f.default is dataclasses.MISSING})
-
-
 def _source(entries: dict[str, Any]) -> Source:
-    axis = functools.partial(_made, PhaseSpace)
+    axis = functools.partial(built, PhaseSpace)
     components = [
-        _made(SpotComponent, one | {"x": axis(one["x"]), "y": axis(one["y"])}) for one in entries["components"]
+        built(SpotComponent, one | {"x": axis(one["x"]), "y": axis(one["y"])}) for one in entries["components"]
     ]
-    return _made(Source, entries | {"components": tuple(components)})
+    return built(Source, entries | {"components": tuple(components)})
 
 
 def _shifter(entries: dict[str, Any]) -> ShifterModel:

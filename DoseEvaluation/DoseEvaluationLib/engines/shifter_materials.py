@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from DoseEvaluationLib.engines import proton_physics as physics
 from DoseEvaluationLib.engines.elements import ELEMENTS
+from DoseEvaluationLib.engines.tissues import TISSUES
 
 REFERENCE_MEV = 150.0
 
@@ -44,12 +45,16 @@ class Material:
         return [(share, ELEMENTS[of].atomic_number, ELEMENTS[of].atomic_mass) for of, share in self.mass_fractions]
 
 
-WATER = Material("water", 1.0, 75.0, (("H", 0.111894), ("O", 0.888106)))
+def _from_tissues(name: str) -> Material:
+    one = next(one for one in TISSUES if one.name == name)
+    assert one.density_g_cm3 is not None
+    return Material(name, one.density_g_cm3, one.mean_excitation_ev, tuple(one.mass_fractions.items()))
+
+
+WATER, POLYCARBONATE, PMMA, POLYETHYLENE, POLYSTYRENE = map(
+    _from_tissues, ("water", "polycarbonate", "PMMA", "polyethylene", "polystyrene")
+)
 AIR = Material("air", 0.001205, 85.7, (("N", 0.76), ("O", 0.24)))
-POLYCARBONATE = Material("polycarbonate", 1.2, 73.1, (("H", 0.055491), ("C", 0.755751), ("O", 0.188758)))
-PMMA = Material("PMMA", 1.19, 74.0, (("H", 0.080538), ("C", 0.599848), ("O", 0.319614)))
-POLYETHYLENE = Material("polyethylene", 0.94, 57.4, (("H", 0.143711), ("C", 0.856289)))
-POLYSTYRENE = Material("polystyrene", 1.06, 68.7, (("H", 0.077418), ("C", 0.922582)))
 _BY_NAME = {one.name.lower(): one for one in (WATER, POLYCARBONATE, PMMA, POLYETHYLENE, POLYSTYRENE)}
 _TRADE_NAMES = {"lexan": POLYCARBONATE, "lucite": PMMA, "perspex": PMMA, "plexiglas": PMMA, "acrylic": PMMA}
 

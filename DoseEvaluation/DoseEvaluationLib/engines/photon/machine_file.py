@@ -1,11 +1,11 @@
 """A photon machine's JSON file. Its entries are the fields of the dataclasses in `machine`."""
 
-from dataclasses import MISSING, asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from DoseEvaluationLib.engines.photon.machine import BeamModel, Calibration, LeafModel, PhotonMachine, WedgeModel
-from DoseEvaluationLib.machine_files import interpreting, read_machine_file, require_known, write_machine_file
+from DoseEvaluationLib.machine_files import built, interpreting, read_machine_file, require_known, write_machine_file
 
 
 def read_machine(path: Path) -> PhotonMachine:
@@ -22,20 +22,8 @@ def write_machine(machine: PhotonMachine, path: Path, overwrite: bool = False) -
 def _beam(entries: dict[str, Any]) -> BeamModel:
     parts = {
         # Absolute dose must never rest on a default.
-        "calibration": _built(Calibration, entries["calibration"], required=("gy_per_mu", "ssd_mm", "depth_mm")),
-        "leaves": None if entries.get("leaves") is None else _built(LeafModel, entries["leaves"]),
-        "wedges": [_built(WedgeModel, wedge) for wedge in entries.get("wedges", ())],
+        "calibration": built(Calibration, entries["calibration"], required=("gy_per_mu", "ssd_mm", "depth_mm")),
+        "leaves": None if entries.get("leaves") is None else built(LeafModel, entries["leaves"]),
+        "wedges": [built(WedgeModel, wedge) for wedge in entries.get("wedges", ())],
     }
-    return _built(BeamModel, entries | parts)
-
-
-def _built(kind: Any, entries: dict[str, Any], required: tuple[str, ...] = ()) -> Any:
-    require_known(entries, [field.name for field in fields(kind)])
-    for field in fields(kind):
-        if (field.default is MISSING or field.name in required) and field.name not in entries:
-            raise KeyError(field.name)
-    return kind(**{name: _frozen(value) for name, value in entries.items()})
-
-
-def _frozen(value: Any) -> Any:
-    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+    return built(BeamModel, entries | parts)
