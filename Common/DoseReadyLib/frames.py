@@ -40,7 +40,7 @@ def patients_differ(first: Provenance, second: Provenance) -> bool:
 def require_same_patient(first: Provenance, first_role: str, second: Provenance, second_role: str) -> None:
     if patients_differ(first, second):
         raise InputError(
-            f"The {_named(first, first_role)} and the {_named(second, second_role)} have different patient IDs. Check "
+            f"The {first.named(first_role)} and the {second.named(second_role)} have different patient IDs. Check "
             "that they belong together. If they do, convert the image to .nii.gz, which names no patient or frame."
         )
 
@@ -63,11 +63,11 @@ def require_same_frame(first: Provenance, first_role: str, second: Provenance, s
     for (series, role), (lister, its_role) in itertools.permutations([(first, first_role), (second, second_role)]):
         listed = lister.listed_images.get(series.series_uid, ())
         require_listed_images(
-            series.instance_uids, f"The {_named(series, role)}", listed, f"the {_named(lister, its_role)}"
+            series.instance_uids, f"The {series.named(role)}", listed, f"the {lister.named(its_role)}"
         )
     if frames_differ(first, second):
         raise InputError(
-            f"The {_named(first, first_role)} and the {_named(second, second_role)} are in different frames of "
+            f"The {first.named(first_role)} and the {second.named(second_role)} are in different frames of "
             "reference, so their coordinates do not mean the same places. Check that they belong together. If they "
             "do, register them first; if they are already aligned, convert the image to .nii.gz, which names no frame."
         )
@@ -81,7 +81,3 @@ def _patient_id(provenance: Provenance) -> str:
     """Some systems pad it with zeros."""
     is_made_up = provenance.identity.get("PatientName") == STAND_IN_NAME
     return "" if is_made_up else provenance.identity.get("PatientID", "").strip().lstrip("0").casefold()
-
-
-def _named(provenance: Provenance, role: str) -> str:
-    return f'{role} "{provenance.source}"' if provenance.source else role

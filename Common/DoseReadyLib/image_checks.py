@@ -84,7 +84,7 @@ def _unlike_ct(sample: FloatArray, is_stated: bool) -> str:
     if not values.size:
         return f"has no value above {PADDING_BELOW_HU:.0f} HU. Export it again in Hounsfield units."
     low, high = np.percentile(values, [0.2, 99.8])
-    if values.size < sample.size and np.mean(values < -1060) > max(np.mean(values > -500), 0.02):
+    if values.size < sample.size and np.mean(values < -1060) > max(float(np.mean(values > -500)), 0.02):
         return "has its tissue near -1000 HU, as if its rescale intercept had been applied twice. Export it again."
     is_stated |= values.size < sample.size  # Only a CT is padded.
     if is_stated and high < 700:  # Without its intercept, water would stand near 1000.

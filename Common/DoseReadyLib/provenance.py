@@ -46,6 +46,10 @@ class Provenance:
     notes: tuple[str, ...] = ()
     """Sentences that a reader of any result made from this must see. They never identify the patient."""
 
+    def named(self, role: str) -> str:
+        """How an error message calls the thing: `reference CT "ct.mha"`."""
+        return f'{role} "{self.source}"' if self.source else role
+
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
 
@@ -80,6 +84,4 @@ def labelled(new_image: sitk.Image, provenance: Provenance) -> sitk.Image:
 
 
 def named(image: sitk.Image, role: str) -> str:
-    """How an error message calls the image: `reference CT "ct.mha"`."""
-    source = provenance_of(image).source
-    return f'{role} "{source}"' if source else role
+    return provenance_of(image).named(role)

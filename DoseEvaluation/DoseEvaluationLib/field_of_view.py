@@ -15,6 +15,7 @@ from scipy import ndimage
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import SKIN_HU
+from DoseReadyLib.circles import fitted_circle
 from DoseReadyLib.images import image_like, mask_of, resample, spacing_zyx_mm, values_of
 from DoseReadyLib.no_data import no_data
 
@@ -130,9 +131,7 @@ def _through(points_mm: FloatArray, body_mm: FloatArray) -> Iterator[_Edge]:
     offsets_mm = points_mm - middle_mm
     normal = np.linalg.eigh(offsets_mm.T @ offsets_mm)[1][:, 0]
     yield _Edge(normal if normal @ (middle_mm - body_mm.mean(axis=0)) > 0 else -normal, middle_mm)
-    terms = np.column_stack([2 * offsets_mm[:, 1:], np.ones(len(offsets_mm))])
-    y_mm, x_mm, rest_mm2 = np.linalg.lstsq(terms, np.square(offsets_mm[:, 1:]).sum(axis=1), rcond=None)[0]
-    radius_mm = float(np.sqrt(max(rest_mm2 + y_mm**2 + x_mm**2, 0)))
+    (y_mm, x_mm), radius_mm = fitted_circle(offsets_mm[:, 1:])
     if RADII_MM[0] <= radius_mm <= RADII_MM[1]:
         yield _Edge(None, middle_mm + np.array([0, y_mm, x_mm]), radius_mm)
 

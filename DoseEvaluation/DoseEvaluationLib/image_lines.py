@@ -18,6 +18,7 @@ from DoseReadyLib.images import (
     corners_mm,
     index_to_patient,
     mask_of,
+    patient_to_index,
     spacing_zyx_mm,
     transform_points,
 )
@@ -43,7 +44,7 @@ class CtPair:
 
     def indices(self, points_mm: FloatArray) -> FloatArray:
         """With z, y and x along the first axis."""
-        return np.moveaxis(transform_points(np.linalg.inv(index_to_patient(self.grid)), points_mm)[..., ::-1], -1, 0)
+        return np.moveaxis(transform_points(patient_to_index(self.grid), points_mm)[..., ::-1], -1, 0)
 
     def on_grid(self, indices: FloatArray) -> BoolArray:
         sizes = np.array(self.known.shape)
@@ -86,7 +87,7 @@ def middle_mm(region: BoolArray, grid: sitk.Image) -> FloatArray:
 def profiles(pair: CtPair, point_mm: FloatArray) -> dict[str, Profile]:
     corners, found = corners_mm(pair.grid), {}
     for axis, name in enumerate("xyz"):
-        step_mm = 1 / np.linalg.norm(np.linalg.inv(index_to_patient(pair.grid))[:3, axis])
+        step_mm = 1 / np.linalg.norm(patient_to_index(pair.grid)[:3, axis])
         positions_mm = np.arange(corners[:, axis].min() + step_mm / 2, corners[:, axis].max(), step_mm)
         indices = pair.indices(np.where(np.arange(3) == axis, positions_mm[:, None], point_mm))
         known = pair.is_known(indices)

@@ -68,6 +68,10 @@ class IonBeam:
         return np.concatenate([layer.spots_mm for layer in self.layers])
 
     @property
+    def shifter_water_mm(self) -> float:
+        return self.range_shifter.water_thickness_mm if self.range_shifter else 0.0
+
+    @property
     def spot_count(self) -> int:
         return len(self.spots_mm)
 
@@ -88,4 +92,4 @@ class IonPlan:
     @property
     def named(self) -> str:
         """How an error message calls the plan."""
-        return f'plan "{self.provenance.source}"' if self.provenance.source else "plan"
+        return self.provenance.named("plan")

@@ -96,7 +96,7 @@ def _point_dose_gy(beam: IonBeam) -> float:
 
 
 def _in_tank(beam: IonBeam, surface_mm: float) -> tuple[Fan, FloatArray]:
-    shifter_mm = beam.range_shifter.water_thickness_mm if beam.range_shifter else 0.0
+    shifter_mm = beam.shifter_water_mm
     deepest_mm = beam.machine.source(max(layer.energy_mev for layer in beam.layers)).range_mm - shifter_mm
     ends_mm = [(0, 0, surface_mm), (0, 0, surface_mm + 1.1 * deepest_mm)]
     corners_mm = transform_points(beam.geometry.beam_to_patient(), ends_mm)

@@ -69,9 +69,7 @@ class Motion:
             unsettled = unsettled[np.abs(miss_mm).max(axis=1) > INVERSION_MM]
             if len(unsettled) == 0:
                 break
-        field = sitk.GetImageFromArray(back_mm.reshape(*grid.GetSize()[::-1], 3), isVector=True)
-        field.CopyInformation(grid)
-        return sitk.DisplacementFieldTransform(field)
+        return sitk.DisplacementFieldTransform(images.image_like(back_mm.reshape(*grid.GetSize()[::-1], 3), grid))
 
 
 @dataclass(frozen=True)

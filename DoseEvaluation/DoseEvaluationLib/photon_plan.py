@@ -116,4 +116,4 @@ class PhotonPlan:
     @property
     def named(self) -> str:
         """How an error message calls the plan."""
-        return f'plan "{self.provenance.source}"' if self.provenance.source else "plan"
+        return self.provenance.named("plan")

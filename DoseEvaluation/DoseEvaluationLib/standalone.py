@@ -49,7 +49,7 @@ class MadePlan:
             beam = self.plan.beams[number]
             figures["isocentre_mm"] = beam.geometry.isocentre_mm
             if isinstance(beam, IonBeam):
-                figures["range_shifter_mm"] = beam.range_shifter.water_thickness_mm if beam.range_shifter else 0.0
+                figures["range_shifter_mm"] = beam.shifter_water_mm
         return values | {
             "target": self.plan.target_name,
             "structures": {name: dvh.summary() for name, dvh in self.histograms.items()},

@@ -165,4 +165,4 @@ def _warped_hu(ct: sitk.Image, grid: sitk.Image, transform: sitk.Transform) -> F
 
 def _mean_shift_mm(transform: sitk.Transform, mask: BoolArray, grid: sitk.Image) -> float:
     points = body_points_mm(mask, grid)
-    return float(np.linalg.norm([transform.TransformPoint(point) for point in points.tolist()] - points, axis=1).mean())
+    return float(np.linalg.norm(images.moved_points(transform, points) - points, axis=1).mean())

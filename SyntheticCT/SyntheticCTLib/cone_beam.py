@@ -7,6 +7,7 @@ from scipy import ndimage
 from DoseReadyLib import images, morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import ct_body
+from DoseReadyLib.circles import fitted_circle
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.no_data import no_data
 from DoseReadyLib.provenance import named, provenance_of, with_provenance
@@ -67,9 +68,7 @@ def _circle_round(data: BoolArray, spacing_mm: FloatArray) -> tuple[float, float
     for _ in range(TRIALS if len(rim_mm) > 20 else 0):
         on_it = random.choice(rim_mm, 3)
         for _ in range(3):
-            terms = np.column_stack([2 * on_it, np.ones(len(on_it))])
-            *centre, rest = np.linalg.lstsq(terms, np.square(on_it).sum(axis=1), rcond=None)[0]
-            radius_mm = np.sqrt(max(rest + np.square(centre).sum(), 0))
+            centre, radius_mm = fitted_circle(on_it)
             outside_mm = np.linalg.norm(rim_mm - centre, axis=1) - radius_mm
             on_it = rim_mm[np.abs(outside_mm) < 0.75 * step_mm]
         if len(on_it) < 3 or outside_mm.max() > 1.5 * step_mm or not RADII_MM[0] <= radius_mm <= RADII_MM[1]:
@@ -77,5 +76,5 @@ def _circle_round(data: BoolArray, spacing_mm: FloatArray) -> tuple[float, float
         directions = (on_it - centre) / radius_mm
         cuts_both_sides = (directions @ directions[0]).min() < -0.7 and len(on_it) * step_mm > np.pi * radius_mm / 2
         if len(on_it) > most and (cuts_both_sides or len(on_it) > 0.45 * len(rim_mm)):
-            best, most = (float(centre[0]), float(centre[1]), float(radius_mm)), len(on_it)
+            best, most = (float(centre[0]), float(centre[1]), radius_mm), len(on_it)
     return best

@@ -14,7 +14,7 @@ from DoseEvaluationLib.engines.photon.machine_file import write_machine
 from DoseEvaluationLib.photon_plan import ControlPoints, PhotonBeam, PhotonPlan
 from DoseEvaluationLib.recalculation import recalculate
 from DoseReadyLib.beam_geometry import BeamGeometry
-from DoseReadyLib.images import index_to_patient, transform_points, values_of
+from DoseReadyLib.images import patient_to_index, transform_points, values_of
 from Testing.figures import markdown_table, real_data
 
 
@@ -73,7 +73,7 @@ def gammas(scans, machine_file=None):
         ct, body = tank(max(np.abs(np.concatenate(lines_mm)[:, ::2]).max(), max(set_up.field_mm)))
         dose = recalculate(plan, ct, settings, body)
         for scan, places_mm in zip(group, lines_mm, strict=True):
-            indices = transform_points(np.linalg.inv(index_to_patient(dose)), places_mm)
+            indices = transform_points(patient_to_index(dose), places_mm)
             found.append(compared(scan, ndimage.map_coordinates(values_of(dose), indices.T[::-1], order=1)))
     depths_mm = np.concatenate([one.scan.points_mm(one.scan.positions_mm)[:, 2] for one in found])
     return np.concatenate([one.gamma for one in found]), depths_mm

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from DoseReadyLib import progress
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.images import image_like
+from DoseReadyLib.phantom_settings import PhantomSettings
 from DoseReadyLib.phantoms.patient import centred_grid, simulated_frame, structures_of
 from DoseReadyLib.phantoms.repositioning import voxel_centres_mm
 from DoseReadyLib.phantoms.scanners import as_scanned_by_ct
@@ -35,7 +37,9 @@ class BreathingState:
     """From points of this state to the same tissue at the end of exhalation."""
 
 
-def breathe(seed: int, depths_mm: Sequence[float], spacing_mm: ArrayLike = (2.0, 2.0, 2.5)) -> Iterator[BreathingState]:
+def breathe(
+    seed: int, depths_mm: Sequence[float], spacing_mm: ArrayLike = PhantomSettings.spacing_mm
+) -> Iterator[BreathingState]:
     """The thorax of that seed with its diaphragm lowered by each depth. At 0 it is `generate`'s `ct`, noise apart."""
     if not all(0 <= depth_mm <= DEEPEST_BREATH_MM for depth_mm in depths_mm):
         raise InputError(f"A breath is given as {list(depths_mm)} mm. Give depths from 0 to {DEEPEST_BREATH_MM:g} mm.")
@@ -61,8 +65,7 @@ def breathe(seed: int, depths_mm: Sequence[float], spacing_mm: ArrayLike = (2.0,
 
 def _flow_mm(velocity_mm: FloatArray, grid: sitk.Image) -> sitk.Image:
     """The displacement after following the velocity for unit time, by scaling and squaring, so that nothing folds."""
-    field = sitk.GetImageFromArray(np.moveaxis(velocity_mm, 0, -1).astype(float) / 2**SQUARINGS, isVector=True)
-    field.CopyInformation(grid)
+    field = image_like(np.moveaxis(velocity_mm, 0, -1).astype(float) / 2**SQUARINGS, grid)
     for _ in range(SQUARINGS):
         step = sitk.DisplacementFieldTransform(sitk.Image(field))
         field = sitk.Add(field, sitk.Resample(field, step, useNearestNeighborExtrapolator=True))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from DoseReadyLib import progress
 from DoseReadyLib.contrasts import ACQUISITIONS, T1
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import image_like
+from DoseReadyLib.images import empty_grid, image_like
 from DoseReadyLib.phantoms import scanners
 from DoseReadyLib.phantoms.mr_signal import echoes_for
 from DoseReadyLib.phantoms.repositioning import draw_repositioning, voxel_centres_mm
@@ -95,10 +95,7 @@ def centred_grid(extent_mm: Triple, spacing_mm: ArrayLike) -> sitk.Image:
             f"That spacing gives {math.prod(size) / 1e6:.0f} million voxels, and a generated patient may have "
             f"{MOST_VOXELS / 1e6:.0f} million. Choose larger voxels."
         )
-    grid = sitk.Image([int(n) for n in size], sitk.sitkUInt8)
-    grid.SetSpacing(spacing.tolist())
-    grid.SetOrigin(((1 - size) * spacing / 2).tolist())
-    return grid
+    return empty_grid(size, (1 - size) * spacing / 2, spacing)
 
 
 def simulated_frame(site: Site[Any], seed: int, scanner: str) -> Provenance:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from DoseReadyLib.contrasts import T1
+from DoseReadyLib.phantom_settings import PhantomSettings
 from DoseReadyLib.phantoms import tissues
 from DoseReadyLib.phantoms.canvas import Canvas
 from DoseReadyLib.phantoms.patient import GeneratedPatient, scan_patient
@@ -31,7 +32,7 @@ FEMORAL_SPONGY_BONE = replace(tissues.YELLOW_MARROW, hu=270, texture_hu=50, prot
 YELLOW_MARROW = replace(tissues.YELLOW_MARROW, hu=-20, texture_hu=15, fat=tissues.LIPID, fixed_t1=(0.92, -0.02))
 
 
-def generate_pelvis(seed: int, spacing_mm: ArrayLike = (2.0, 2.0, 2.5)) -> GeneratedPatient:
+def generate_pelvis(seed: int, spacing_mm: ArrayLike = PhantomSettings.spacing_mm) -> GeneratedPatient:
     """With a T1-weighted MR alone."""
     return scan_patient(PELVIS, seed, (T1,), spacing_mm)
 

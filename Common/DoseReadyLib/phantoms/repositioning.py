@@ -69,9 +69,7 @@ def draw_repositioning(bone: sitk.Image, random: np.random.Generator) -> Reposit
     freedom = np.clip((from_bone_mm - RIGID_WITHIN_MM) / (FREE_BEYOND_MM - RIGID_WITHIN_MM), 0, 1)
     waves = ndimage.gaussian_filter(random.normal(size=(*soft.shape, 3)), (5, 5, 5, 0), mode="wrap")
     field = waves * LARGEST_DEFORMATION_MM / np.linalg.norm(waves, axis=-1).max() * freedom[..., None]
-    deformation = sitk.GetImageFromArray(field, isVector=True)
-    deformation.CopyInformation(grid)
-    return Repositioning(rigid, deformation)
+    return Repositioning(rigid, image_like(field, grid))
 
 
 def voxel_centres_mm(grid: sitk.Image) -> FloatArray:

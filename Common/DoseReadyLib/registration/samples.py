@@ -47,7 +47,7 @@ class ImagePair:
         return matrix
 
     def local_to_index(self, image: sitk.Image) -> FloatArray:
-        return _REVERSED @ np.linalg.inv(images.index_to_patient(image)) @ self.local_to_patient
+        return _REVERSED @ images.patient_to_index(image) @ self.local_to_patient
 
     def lattice(self, step_mm: float | FloatArray) -> Axes:
         counts = np.maximum(np.floor(self.extent_mm / step_mm + 1e-6), 1)

@@ -11,7 +11,7 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.image_checks import require_finite, require_kind, require_size_within_limit, shows_air_in_hu
-from DoseReadyLib.images import AIR_HU, image_like, transform_points
+from DoseReadyLib.images import AIR_HU, empty_grid, image_like, transform_points
 from DoseReadyLib.provenance import Provenance, provenance_of, with_provenance
 from DoseReadyLib.rasterize import structure_mask
 from DoseReadyLib.regridding import is_sheared, without_shear
@@ -148,7 +148,5 @@ def _filled(structure: Structure) -> sitk.Image:
     spacing_mm = np.array([1.0, 1.0, structure.slice_thickness_mm / 2])
     size = (np.ceil(np.ptp(points_mm, axis=0) / spacing_mm).astype(int) + 8).tolist()
     require_size_within_limit(size, structure.name)
-    grid = sitk.Image(size, sitk.sitkUInt8)
-    grid.SetSpacing(spacing_mm.tolist())
-    grid.SetOrigin((points_mm.min(axis=0) - 3.5 * spacing_mm).tolist())
+    grid = empty_grid(size, points_mm.min(axis=0) - 3.5 * spacing_mm, spacing_mm)
     return image_like(structure_mask(structure, grid), grid)

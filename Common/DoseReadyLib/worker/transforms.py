@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.images import grid_with_spacing
+from DoseReadyLib.images import grid_with_spacing, moved_points
 
 FIELD_SPACING_MM = 3.0
 
@@ -20,7 +20,7 @@ def field_grid(image: sitk.Image) -> sitk.Image:
 
 def as_plain(transform: sitk.Transform, fixed: sitk.Image) -> PlainTransform:
     if transform.IsLinear():
-        origin, *ends = np.array([transform.TransformPoint(point) for point in np.eye(4, 3, -1).tolist()])
+        origin, *ends = moved_points(transform, np.eye(4, 3, -1))
         return np.vstack([np.column_stack([*(ends - origin), origin]), (0, 0, 0, 1)])
     return as_field(transform, fixed)
 

@@ -56,7 +56,4 @@ def _crossing_percent(traced: TracedBeam, medium: Medium, voxels: BoolArray, pat
     crossed = traced.fan.integrals(image_like(voxels, medium.grid), medium.device) >= path_mm
     water_before_mm = np.where(crossed, traced.water_mm, np.inf).min(axis=0)
     ranges_mm = np.array([traced.beam.machine.source(layer.energy_mev).range_mm for layer in traced.spots.layers])
-    shifter = traced.beam.range_shifter
-    return traced.percent_of_protons(
-        water_before_mm[..., None] < ranges_mm - (shifter.water_thickness_mm if shifter else 0.0)
-    )
+    return traced.percent_of_protons(water_before_mm[..., None] < ranges_mm - traced.beam.shifter_water_mm)

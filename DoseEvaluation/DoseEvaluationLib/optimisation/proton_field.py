@@ -68,7 +68,7 @@ class ProtonField:
     def _crossed_planes(self, near: slice) -> slice:
         """From the skin to where the field's furthest protons stop."""
         beam, fan = self._layout.beam, self._layout.fan
-        shifter_mm = beam.range_shifter.water_thickness_mm if beam.range_shifter else 0.0
+        shifter_mm = beam.shifter_water_mm
         ranges_mm = [np.full(len(x.weights), beam.machine.source(x.energy_mev).range_mm) for x in beam.layers]
         water_mm = self._layout.water_mm[:, *fan.nearest_rays(beam.spots_mm)]
         is_under_way = water_mm[:-1] < BEYOND_RANGE * np.concatenate(ranges_mm) - shifter_mm

@@ -93,7 +93,7 @@ def _side(hu: FloatArray, sign: int) -> BoolArray | bool:
 def _smooth_fit(ratios: FloatArray, soft: BoolArray, grid: sitk.Image) -> FloatArray:
     """A local mean that leaves out what differs too much to be shading, and goes on smoothly where nothing counts."""
     cells = images.grid_with_spacing(grid, CELL_MM)
-    to_cell = np.linalg.inv(images.index_to_patient(cells)) @ images.index_to_patient(grid)
+    to_cell = images.patient_to_index(cells) @ images.index_to_patient(grid)
     indices = np.rint(images.transform_points(to_cell, np.argwhere(soft)[:, ::-1])).astype(int)[:, ::-1]
     shape = cells.GetSize()[::-1]
     cell_of = np.ravel_multi_index(tuple(indices.T), shape, mode="clip")

@@ -127,7 +127,7 @@ def _carried(field: MeasuredField, grid: sitk.Image, to_field: FloatArray | None
     transform = sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
     # Interpolation up to the border needs true values just beyond it.
     vectors_mm = _held(field.vectors_mm, morphology.grown(images.mask_of(lattice), (1, 1, 1)), lattice)
-    steps = np.linalg.inv(images.index_to_patient(lattice)) @ matrix @ images.index_to_patient(grid)
+    steps = images.patient_to_index(lattice) @ matrix @ images.index_to_patient(grid)
     carried = [
         ndimage.affine_transform(
             one, steps[2::-1, 2::-1], steps[2::-1, 3], grid.GetSize()[::-1], order=1, mode="nearest"

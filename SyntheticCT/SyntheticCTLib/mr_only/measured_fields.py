@@ -142,7 +142,7 @@ def as_transform(vectors_mm: FloatArray, grid: sitk.Image) -> sitk.Transform:
 
 def inverted(vectors_mm: FloatArray, grid: sitk.Image, source: str) -> tuple[FloatArray, BoolArray]:
     """The vectors that lead back, on the same grid, and which of them end within it."""
-    to_steps = np.linalg.inv(images.index_to_patient(grid))[2::-1, :3]
+    to_steps = images.patient_to_index(grid)[2::-1, :3]
     components_mm = np.ascontiguousarray(np.moveaxis(vectors_mm, -1, 0))
     back_mm, unsettled = -components_mm.reshape(3, -1), np.arange(components_mm[0].size)
     for _ in range(100):

@@ -60,9 +60,9 @@ class TrainingVolumes:
 
 
 @contextmanager
-def training_volumes(pairs: Sequence[TrainingPair], finest_mm: float = FINEST_VOXEL_MM) -> Iterator[TrainingVolumes]:
+def training_volumes(pairs: Sequence[TrainingPair]) -> Iterator[TrainingVolumes]:
     """They wait on disk, so that a cohort's size does not set the memory needed."""
-    spacing = np.maximum(np.median([pair.mr.spacing_zyx_mm for pair in pairs], axis=0), finest_mm)
+    spacing = np.maximum(np.median([pair.mr.spacing_zyx_mm for pair in pairs], axis=0), FINEST_VOXEL_MM)
     random, digest, patients, checksums = np.random.default_rng(0), hashlib.sha256(), [], []
     with scratch_folder() as scratch:
         with progress.stage("Preparing the training images", 0.0, 0.01):

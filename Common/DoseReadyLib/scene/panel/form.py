@@ -17,14 +17,13 @@ Arguments = dict[str, Any]
 MOST_SETTINGS_UNFOLDED = 6
 
 
-def section(layout: Any, title: str, tip: str, collapsed: bool = False) -> tuple[Any, Any]:
+def section(layout: Any, title: str, tip: str) -> tuple[Any, Any]:
     """A collapsible section at the end of `layout`, and its own form layout."""
     button = ctk.ctkCollapsibleButton()
     button.text, button.toolTip = title, tip
     rows = qt.QFormLayout(button)
     rows.setFieldGrowthPolicy(qt.QFormLayout.AllNonFixedFieldsGrow)
     layout.addWidget(button)
-    button.collapsed = collapsed
     return button, rows
 
 
