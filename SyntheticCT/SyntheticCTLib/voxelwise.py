@@ -24,6 +24,7 @@ TRAINING_SLICES = 160
 """In all; a patient gives at least `LEAST_SLICES`."""
 LEAST_SLICES = 12
 VOXELS_AT_ONCE = 60_000
+VOXELS_IN_A_BLOCK = 2048
 BONE_HU = 200.0
 LARGEST_MARROW_MM2 = 3500.0
 
@@ -84,6 +85,20 @@ def predict_with(rule: Rule, mr: PreparedMr, fitted: Fitted, method: str) -> Pre
         "look alike, such as marrow and fat, or bone and gas without UTE, can be mixed up."
     )
     return Prediction(np.maximum(hu, images.AIR_HU), (note,), uncertainty_hu)
+
+
+def in_blocks(of_voxels: Callable[[FloatArray], tuple[FloatArray, FloatArray]]) -> Rule:
+    """For a rule that judges each voxel alone, by a table of all classes against the voxels.
+
+    Tables of whole slices take tens of MB in ever new sizes, which the allocator keeps from patient to patient.
+    """
+
+    def rule(values: FloatArray, where: BoolArray) -> tuple[FloatArray, FloatArray]:
+        starts = range(0, len(values), VOXELS_IN_A_BLOCK)
+        hu, error_hu = zip(*(of_voxels(values[start : start + VOXELS_IN_A_BLOCK]) for start in starts), strict=True)
+        return np.concatenate(hu), np.concatenate(error_hu)
+
+    return rule
 
 
 def columns_of(fitted: Fitted) -> int:

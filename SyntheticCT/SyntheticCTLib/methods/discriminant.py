@@ -12,7 +12,7 @@ from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.preparation import PreparedMr
 from SyntheticCTLib.settings import TrainingSettings
 from SyntheticCTLib.voxel_features import SHAPES, SIGNALS, SURROUNDINGS
-from SyntheticCTLib.voxelwise import columns_of, draw_samples, has_arrays, predict_with
+from SyntheticCTLib.voxelwise import columns_of, draw_samples, has_arrays, in_blocks, predict_with
 
 FEATURES = SIGNALS + SHAPES + SURROUNDINGS
 KEPT_VARIANCE = 0.995
@@ -36,7 +36,8 @@ def fit(pairs: Sequence[TrainingPair], settings: TrainingSettings) -> Fitted:
 
 def predict(mr: PreparedMr, fitted: Fitted) -> Prediction:
     model, projection = ClassModel(fitted.arrays), fitted.arrays["projection"]
-    return predict_with(lambda values, _: model.hu(model.posteriors(values @ projection)), mr, fitted, "discriminant")
+    rule = in_blocks(lambda values: model.hu(model.posteriors(values @ projection)))
+    return predict_with(rule, mr, fitted, "discriminant")
 
 
 def is_sound(fitted: Fitted, contrasts: int) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.threads import one_blas_thread
 from SyntheticCTLib.methods.protocol import Fitted, Prediction
 from SyntheticCTLib.mixtures import estimated_hu, normalised, typical_hu
@@ -12,7 +12,7 @@ from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.preparation import PreparedMr
 from SyntheticCTLib.settings import TrainingSettings
 from SyntheticCTLib.voxel_features import SIGNALS
-from SyntheticCTLib.voxelwise import columns_of, draw_samples, has_arrays, predict_with
+from SyntheticCTLib.voxelwise import columns_of, draw_samples, has_arrays, in_blocks, predict_with
 
 FEATURES = (*SIGNALS, "skin", "depth", "bone", "bone nearby", "enclosed")
 FUZZINESS = 1.3
@@ -40,7 +40,8 @@ def fit(pairs: Sequence[TrainingPair], settings: TrainingSettings) -> Fitted:
 def predict(mr: PreparedMr, fitted: Fitted) -> Prediction:
     arrays = fitted.arrays
 
-    def rule(values: FloatArray, where: BoolArray) -> tuple[FloatArray, FloatArray]:
+    @in_blocks
+    def rule(values: FloatArray) -> tuple[FloatArray, FloatArray]:
         memberships = _memberships(values * arrays["emphasis"], arrays["clusters"])
         return estimated_hu(memberships, arrays["hu"], arrays["spread_hu"])
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.threads import one_blas_thread
 from SyntheticCTLib.methods.protocol import Fitted, Prediction
 from SyntheticCTLib.mixtures import Mixture, estimated_hu, tissue_classes
@@ -12,7 +12,7 @@ from SyntheticCTLib.pairs import TrainingPair
 from SyntheticCTLib.preparation import PreparedMr
 from SyntheticCTLib.settings import TrainingSettings
 from SyntheticCTLib.voxel_features import SHAPES, SIGNALS
-from SyntheticCTLib.voxelwise import columns_of, draw_samples, has_arrays, predict_with
+from SyntheticCTLib.voxelwise import columns_of, draw_samples, has_arrays, in_blocks, predict_with
 
 SPATIAL = (*SHAPES, "place")
 HU_SCALE = 200.0
@@ -39,7 +39,8 @@ def predict(mr: PreparedMr, fitted: Fitted) -> Prediction:
     slopes_hu, offsets_hu = (HU_SCALE * one.astype(np.float32) for one in (slopes, offsets))
     spread_hu = HU_SCALE * np.sqrt(2 / np.pi * variances)
 
-    def rule(values: FloatArray, where: BoolArray) -> tuple[FloatArray, FloatArray]:
+    @in_blocks
+    def rule(values: FloatArray) -> tuple[FloatArray, FloatArray]:
         return estimated_hu(of_mr.posteriors(values), slopes_hu @ values.T + offsets_hu[:, None], spread_hu)
 
     return predict_with(rule, mr, fitted, "gmr")
