@@ -8,7 +8,7 @@ from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.couch import LEAST_HOLLOW_MM, couch_region, is_thick
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import AIR_HU, hu_of, image_like, resample_mask, spacing_zyx_mm
+from DoseReadyLib.images import AIR_HU, above, hu_of, image_like, resample_mask, spacing_zyx_mm
 from DoseReadyLib.no_data import NO_DATA_HU, no_data
 from DoseReadyLib.parts import Parts
 from DoseReadyLib.provenance import labelled, named, provenance_of
@@ -37,10 +37,11 @@ def ct_body(ct: sitk.Image, shown: BoolArray | None = None) -> sitk.Image:
     """
     turned = morphology.upright(ct)
     hu, spacing = sitk.GetArrayViewFromImage(turned), spacing_zyx_mm(turned)
-    solid = hu > SKIN_HU
-    solid &= ~_couch(hu, ~no_data(turned) if shown is None else shown, spacing, provenance_of(ct).patient_position)
+    couch = _couch(hu, ~no_data(turned) if shown is None else shown, spacing, provenance_of(ct).patient_position)
+    light = ~above(hu, SKIN_HU)
+    solid = ~(light | couch)
     air_hu = float(np.clip(hu.min(), AIR_HU, DENSEST_AIR_HU))
-    solid |= _lung_slabs((hu > air_hu + SLAB_ABOVE_AIR_HU) & (hu <= SKIN_HU), solid, spacing)
+    solid |= _lung_slabs(above(hu, air_hu + SLAB_ABOVE_AIR_HU) & light, solid, spacing)
     core = _thick_parts(morphology.opened(solid, SHELL_RADIUS_MM, spacing), spacing)
     if not core.any():
         raise InputError(f"The {named(ct, 'CT')} shows no body: nothing solid is denser than {SKIN_HU:.0f} HU.")
@@ -48,7 +49,7 @@ def ct_body(ct: sitk.Image, shown: BoolArray | None = None) -> sitk.Image:
     tissue |= _slivers(solid, spacing)
     tissue |= _appendages(solid & ~tissue, tissue, spacing)
     return morphology.stored_like(
-        image_like(_with_cavities(tissue, (hu > air_hu + LUNG_ABOVE_AIR_HU) & (hu <= SKIN_HU), spacing), turned), ct
+        image_like(_with_cavities(tissue, above(hu, air_hu + LUNG_ABOVE_AIR_HU) & light, spacing), turned), ct
     )
 
 
@@ -65,7 +66,7 @@ def _couch(hu: FloatArray, shown: BoolArray, spacing: FloatArray, position: str)
     """[y, x]. No couch is a thick slab of water: that is part of a phantom, and is there at treatment too."""
     sharp, blurred = (
         couch_region(solid, shown, spacing, position) if solid.any() else np.zeros(hu.shape[1:], bool)
-        for solid in ((hu > level) & shown for level in (SKIN_HU, BLURRED_SHELL_HU))
+        for solid in (above(hu, level) & shown for level in (SKIN_HU, BLURRED_SHELL_HU))
     )
     # Of a hollow couch whose top is blurred, the floor alone can reach skin's level.
     is_floor = (blurred.sum() - sharp.sum()) / hu.shape[2] * spacing[1] >= LEAST_HOLLOW_MM

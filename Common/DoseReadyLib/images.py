@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
@@ -29,11 +30,25 @@ def hu_of(ct: sitk.Image) -> FloatArray:
     return np.maximum(sitk.GetArrayViewFromImage(ct), AIR_HU, dtype=np.float32)
 
 
-def finite_hu(ct: sitk.Image, role: str) -> FloatArray:
-    hu = hu_of(ct)
-    if not np.isfinite(hu.max()):
+def highest_hu(ct: sitk.Image, role: str) -> float:
+    """Refuses a CT with voxels that are not finite."""
+    if not np.isfinite(highest := np.maximum(sitk.GetArrayViewFromImage(ct).max(), AIR_HU, dtype=np.float32)):
         raise InputError(f"The {named(ct, role)} has voxels that are not finite numbers. Export it again.")
-    return hu
+    return float(highest)
+
+
+def finite_hu(ct: sitk.Image, role: str) -> FloatArray:
+    highest_hu(ct, role)
+    return hu_of(ct)
+
+
+def above(values: NDArray[Any], level: float) -> BoolArray:
+    """NumPy would turn whole numbers into floats to compare them with one, which takes several times as long."""
+    return values > (level if values.dtype.kind == "f" else math.floor(level))
+
+
+def below(values: NDArray[Any], level: float) -> BoolArray:
+    return values < (level if values.dtype.kind == "f" else math.ceil(level))
 
 
 def image_like(array: NDArray[np.generic], grid: sitk.Image) -> sitk.Image:
@@ -51,7 +66,8 @@ def voxels_to_fill(new_image: sitk.Image) -> NDArray[np.generic]:
 
 def bounding_box(mask: BoolArray, margin_voxels: ArrayLike = 0) -> tuple[slice, ...]:
     """The [z, y, x] slices round a mask that is not empty."""
-    found = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    shadow = mask.any(axis=0)
+    found = map(np.flatnonzero, (mask.any(axis=(1, 2)), shadow.any(axis=1), shadow.any(axis=0)))
     return tuple(
         slice(max(int(indices[0] - margin), 0), min(int(indices[-1] + margin) + 1, size))
         for indices, margin, size in zip(found, np.broadcast_to(margin_voxels, 3), mask.shape, strict=True)

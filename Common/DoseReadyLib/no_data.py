@@ -4,6 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseReadyLib.arrays import BoolArray
+from DoseReadyLib.images import above, below
 from DoseReadyLib.morphology import grown
 
 NO_DATA_HU = -1023.0
@@ -17,14 +18,14 @@ LEAST_AIR_SHARE = 0.2
 def no_data(ct: sitk.Image) -> BoolArray:
     """Noise in real air has the odd voxel of our value, so it counts only where it fills a patch."""
     hu = sitk.GetArrayViewFromImage(ct)
-    marked = (hu > NO_DATA_HU - 0.01) & (hu < NO_DATA_HU + 0.01)
+    marked = above(hu, NO_DATA_HU - 0.01) & below(hu, NO_DATA_HU + 0.01)
     if marked.any():
         runs = sum((~grown(~marked, reach)).view(np.uint8) for reach in 2 * np.eye(3, dtype=int))
         marked &= grown(np.greater_equal(runs, 2), (2, 2, 2))
-    padding = hu < PADDING_BELOW_HU
+    padding = below(hu, PADDING_BELOW_HU)
     padded = np.count_nonzero(padding)
     # An image without air of its own was masked to the body, and its padding is the air.
-    has_air = padded and np.count_nonzero(hu < AIR_BELOW_HU) - padded >= LEAST_AIR_SHARE * padded
+    has_air = padded and np.count_nonzero(below(hu, AIR_BELOW_HU)) - padded >= LEAST_AIR_SHARE * padded
     return marked | padding if has_air else marked
 
 

@@ -14,7 +14,7 @@ from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.provenance import Provenance, named, provenance_of, with_provenance
 from DoseReadyLib.threads import in_threads
 from SyntheticCTLib.mr_only.hounsfield import in_hu
-from SyntheticCTLib.mr_only.projection import image_plane, project
+from SyntheticCTLib.mr_only.projection import image_plane, laid_out_for_views, project
 from SyntheticCTLib.mr_only.settings import DrrSettings
 from SyntheticCTLib.mr_only.setup_error import SetupError, ViewMatch, bone_of, setup_error
 from SyntheticCTLib.mr_only.views import PlanViews, View, chosen_views
@@ -80,9 +80,10 @@ def make_drrs(
     if plan:
         require_same_frame(known, "CT", plan.provenance, "plan")
     with progress.stage("Outlining", 0.0, 0.3):
-        ct = _patient(ct, "CT", settings)
+        # Matching the bones asks where the scans end; projecting needs only the body's box.
+        patient = _patient(ct, "CT", settings, is_cropped=reference is None)
         reference = None if reference is None else _patient(reference, "reference CT", settings)
-    matter = _matter(ct)
+    matter = _matter(patient)
     hu = images.hu_of(matter)
     views, assumed = chosen_views(settings, plan, known.patient_position, _middle_mm(hu, matter))
     _require_isocentres_inside(views, ct)
@@ -96,6 +97,8 @@ def make_drrs(
     )
 
     def projected(values: FloatArray, grid: sitk.Image) -> list[sitk.Image]:
+        values = laid_out_for_views(values)
+
         def one(view: View) -> sitk.Image:
             plane = image_plane(view, settings.field_size_mm, settings.pixel_mm)
             return with_provenance(images.image_like(project(values, grid, view, plane)[None], plane), labels)
@@ -111,22 +114,28 @@ def make_drrs(
         true_bones = nothing if reference is None else projected(bone_of(images.hu_of(reference)), reference)
     if reference is not None:
         with progress.stage("Matching the bones", 0.7, 1.0):
-            error = setup_error(ct, reference, views, settings.field_size_mm)
+            error = setup_error(patient, reference, views, settings.field_size_mm)
         notes += _match_notes(views, error)
     drrs = tuple(map(Drr, views, whole, bones, true_bones, error.views if error else nothing))
     return Drrs(drrs, error, plan.provenance if plan else None, tuple(notes))
 
 
-def _patient(ct: sitk.Image, role: str, settings: DrrSettings) -> sitk.Image:
-    if not (images.finite_hu(ct, role) > SKIN_HU).any():
+def _patient(ct: sitk.Image, role: str, settings: DrrSettings, is_cropped: bool = False) -> sitk.Image:
+    if images.highest_hu(ct, role) <= SKIN_HU:
         raise InputError(f"The {named(ct, role)} shows no body: nothing is denser than {SKIN_HU:.0f} HU.")
     ct = in_hu(ct)
-    return ct if settings.keep_couch else without_couch(ct, ct_body(ct))
+    if settings.keep_couch:
+        return ct
+    body = ct_body(ct)
+    if not is_cropped:
+        return without_couch(ct, body)
+    box = images.bounding_box(images.mask_of(body), margin_voxels=1)[::-1]
+    return without_couch(ct[box], body[box])
 
 
 def _matter(ct: sitk.Image) -> sitk.Image:
     """Most of a CT's box is air, which adds nothing."""
-    return ct[images.bounding_box(sitk.GetArrayViewFromImage(ct) > images.AIR_HU)[::-1]]
+    return ct[images.bounding_box(images.above(sitk.GetArrayViewFromImage(ct), images.AIR_HU))[::-1]]
 
 
 def _middle_mm(hu: FloatArray, ct: sitk.Image) -> tuple[float, ...]:

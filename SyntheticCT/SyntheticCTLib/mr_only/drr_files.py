@@ -43,10 +43,10 @@ def write_drrs(drrs: Drrs, folder: Path, overwrite: bool = False) -> None:
             name, shown = drr.view.name, _scaled(values_of(drr.image)[0] + BONE_BOOST * values_of(drr.bone)[0])
             write_image_file(drr.image, draft / f"{name}.nrrd", ".nrrd")
             write_image_file(drr.bone, draft / f"{name}_bone.nrrd", ".nrrd")
-            _picture(drr, shown, shown, shown).save(draft / f"{name}.png")
+            _picture(drr, shown, shown, shown).save(draft / f"{name}.png", compress_level=1)
             if drr.reference_bone is not None:
                 ours, theirs = (np.sqrt(_scaled(values_of(one)[0])) for one in (drr.bone, drr.reference_bone))
-                _picture(drr, ours, theirs, ours).save(draft / f"{name}_overlay.png")
+                _picture(drr, ours, theirs, ours).save(draft / f"{name}_overlay.png", compress_level=1)
             dataset = _rt_image(drr, shown, owner, drrs.plan)
             dataset.SeriesInstanceUID, dataset.InstanceNumber = series_uid, number
             with quietly():

@@ -32,6 +32,14 @@ def image_plane(view: View, field_size_mm: float, pixel_mm: float) -> sitk.Image
     return empty_grid((count, count, 1), origin_mm, pixel_mm, view.axes)
 
 
+def laid_out_for_views(values: FloatArray) -> FloatArray:
+    """The same [z, y, x] with z running fastest in memory, as `project` needs it from every gantry angle."""
+    columns = np.empty((*values.shape[1:], len(values)), values.dtype)
+    for row, target in enumerate(columns):
+        target[:] = values[:, row].T
+    return columns.transpose(2, 0, 1)
+
+
 def project(values: FloatArray, grid: sitk.Image, view: View, plane: sitk.Image) -> FloatArray:
     """The integral in mm from the source through each pixel of the plane, as [row, column]. Outside is zero."""
     if not (filled := values != 0).any():
@@ -62,7 +70,7 @@ def project(values: FloatArray, grid: sitk.Image, view: View, plane: sitk.Image)
     places = [_places(*one, scales) for one in zip(hits, steps, source[1:], layers.shape[1:], strict=True)]
     summed = _summed(layers, *(at + np.outer(scales, offsets) for at, offsets in zip(source[1:], places, strict=True)))
     indices = [(hit - offsets[0]) / step for hit, offsets, step in zip(hits, places, steps, strict=True)]
-    path_mm = np.sqrt(np.tensordot(spacing_mm**2, rays**2, 1)) / np.abs(rays[0])
+    path_mm = np.sqrt(np.einsum("i,ijk->jk", spacing_mm**2, rays**2)) / np.abs(rays[0])
     return (ndimage.map_coordinates(summed, indices, order=1) * path_mm).astype(np.float32)
 
 
