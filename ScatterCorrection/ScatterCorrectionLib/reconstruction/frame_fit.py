@@ -6,7 +6,6 @@ those of one breathing phase do. Arrays are in the projector's own layout.
 """
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 
 import numpy as np
 from scipy import fft
@@ -54,7 +53,7 @@ class FrameFit:
         self._filters = (1 / overlaps[directions[frames]]).astype(np.float32)[..., None]
 
     def projected(self, volume: FloatArray) -> FloatArray:
-        with _unreported():
+        with progress.unreported():
             return self.projector.forward(volume, self.frames)
 
     def residual(self, volume: FloatArray) -> FloatArray:
@@ -76,7 +75,7 @@ class FrameFit:
     def descent(self, volume: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The change that lowers the misfit fastest, on no particular scale, and the filtered residual."""
         residual = self.filtered(self.residual(volume))
-        with _unreported():
+        with progress.unreported():
             return self.projector.back(residual, self.frames), residual
 
     def improve(self, volume: FloatArray, held: BoolArray | None = None) -> None:
@@ -97,11 +96,6 @@ def best_step(parabolas: Iterable[tuple[float, float]]) -> float:
     """The one multiple of all the changes that leaves the least misfit."""
     slope, curvature = map(sum, zip(*parabolas, strict=True))
     return slope / curvature if curvature > 0 else 0.0
-
-
-def _unreported() -> AbstractContextManager[None]:
-    """Each projection would run the progress from 0 to 1. A job can still be cancelled inside."""
-    return progress.stage("", 0, 0)
 
 
 def _overlaps(counts: IntArray, per_mm: FloatArray) -> FloatArray:

@@ -75,7 +75,7 @@ def surroundings_of(scan: Scan, prior: sitk.Image | None, device: str) -> Surrou
     x_mm, y_mm, z_mm = grid.axes_mm()
     level = Level(scan, grid, np.hypot(x_mm, y_mm[:, None]) <= radius_mm, device)
     water, seen = scan.assumed_water_mu_per_mm, field_of_view(scan.geometry, grid)
-    with progress.stage("", 0, 0):
+    with progress.unreported():
         inside = fdk(level.scan, grid, FdkSettings(fdk_device=device))
     if prior is None:
         outside = _continued_along_axis(inside, seen)

@@ -16,7 +16,7 @@ def completed(ct: sitk.Image, field_of_view: sitk.Image, virtual_phase: sitk.Ima
 
     Every phase of one virtual CT gives the same grid.
     """
-    to_index = np.linalg.inv(images.index_to_patient(ct))
+    to_index = images.patient_to_index(ct)
     corners = images.transform_points(to_index, images.corners_mm(virtual_phase))
     before = np.maximum(np.rint(-0.5 - corners.min(axis=0)), 0).astype(int).tolist()
     after = np.maximum(np.rint(corners.max(axis=0) + 0.5 - ct.GetSize()), 0).astype(int).tolist()
