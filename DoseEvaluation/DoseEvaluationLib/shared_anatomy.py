@@ -14,7 +14,7 @@ from DoseReadyLib.images import (
     AIR_HU,
     bounding_box,
     coverage,
-    finite_hu,
+    highest_hu,
     image_like,
     mask_of,
     resample,
@@ -75,7 +75,7 @@ class SharedAnatomy:
 
 
 def outlined(ct: sitk.Image, role: str) -> Outlined:
-    finite_hu(ct, role)
+    highest_hu(ct, role)
     return Outlined(ct, ct_body(ct))
 
 

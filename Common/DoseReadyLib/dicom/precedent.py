@@ -10,7 +10,7 @@ import numpy as np
 from pydicom import Dataset, FileDataset
 from pydicom.dataelem import DataElement, RawDataElement
 from pydicom.filereader import data_element_generator
-from pydicom.tag import Tag
+from pydicom.tag import BaseTag, Tag
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, ImplicitVRLittleEndian, MRImageStorage
 
 from DoseReadyLib.dicom.datasets import PARSING_ERRORS
@@ -36,7 +36,7 @@ class Precedent:
     dataset: FileDataset
     elements: list[tuple[bytes, Element]]
     """All before the pixels, each with its bytes in the file."""
-    header: dict[int, Element]
+    header: dict[BaseTag, Element]
     pixels_opening: bytes
     """Their tag, VR and length."""
     pixels: PlainPixels
@@ -80,11 +80,12 @@ class Precedent:
         pixels = self.pixels._replace(path=path, start=end + len(self.pixels_opening))
         if not (start.startswith(self.pixels_opening, end) and size == pixels.start + pixels.byte_count):
             return None
-        dataset = Dataset(header)  # type: ignore[arg-type]
-        dataset.set_original_encoding(*self.dataset.original_encoding, self.dataset.original_character_set)
+        dataset = Dataset(header)
+        is_implicit, is_little_endian = self.dataset.original_encoding
+        dataset.set_original_encoding(is_implicit, is_little_endian, self.dataset.original_character_set)
         return dataset, pixels
 
-    def _header_in(self, start: bytes) -> tuple[dict[int, Element], int]:
+    def _header_in(self, start: bytes) -> tuple[dict[BaseTag, Element], int]:
         if not start.startswith(b"DICM", _META_START - 4):
             raise ValueError
         stream, header, place = io.BytesIO(start), self.header.copy(), _META_START

@@ -9,9 +9,6 @@ import SimpleITK as sitk
 from DoseReadyLib import progress
 from DoseReadyLib.dicom.pixels import PlainPixels
 from DoseReadyLib.images import voxels_to_fill
-from DoseReadyLib.threads import in_threads
-
-PLANES_AT_ONCE = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,20 +36,11 @@ def rescaled(planes: Sequence[StoredPlane], is_ct: bool) -> sitk.Image:
 
 def _fill(image: sitk.Image, planes: Sequence[StoredPlane], is_ct: bool) -> bool:
     """False if a value does not fit the image's type."""
-    volume = voxels_to_fill(image)
-
-    def fill_some(first: int) -> bool:
-        some = slice(first, first + PLANES_AT_ONCE)
-        return all(_fill_plane(target, one, is_ct) for target, one in zip(volume[some], planes[some], strict=True))
-
-    all_fit = True
-    for fits in in_threads(fill_some, range(0, len(planes), PLANES_AT_ONCE)):
-        progress.report(0.0)
-        all_fit &= fits
-    return all_fit
+    return all(_fill_plane(target, one, is_ct) for target, one in zip(voxels_to_fill(image), planes, strict=True))
 
 
 def _fill_plane(target: np.ndarray, plane: StoredPlane, is_ct: bool) -> bool:
+    progress.report(0.0)
     stored = plane.values()
     if target.dtype.kind == "f":
         target[:] = stored * plane.slope + plane.intercept

@@ -21,7 +21,7 @@ from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import without_couch
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.no_data import NO_DATA_HU
-from DoseReadyLib.provenance import named, provenance_of, with_provenance
+from DoseReadyLib.provenance import labelled, named, provenance_of
 from DoseReadyLib.registration.stored import Registration
 from DoseReadyLib.structures import StructureSet
 from SyntheticCTLib.mr_only.cone_beam_levels import levelled
@@ -70,7 +70,7 @@ def check_against_cone_beam(
             "Mark it with `doseready convert --modality stopping-power`."
         )
     calibration = calibration_for(settings.plan.dose)
-    cone_beam = with_provenance(morphology.upright(cone_beam), provenance_of(cone_beam))
+    cone_beam = morphology.upright(cone_beam)
     with progress.stage("Aligning the cone-beam CT", 0.0, 0.25):
         guide = outlined(in_hu(synthetic, calibration), "synthetic CT")
         placement = place(guide, outlined(cone_beam, "cone-beam CT"), align, registration, field_of_view)
@@ -107,7 +107,7 @@ def check_against_cone_beam(
 
 
 def _like(hu: FloatArray, scan: sitk.Image) -> sitk.Image:
-    return with_provenance(images.image_like(hu, scan), provenance_of(scan))
+    return labelled(images.image_like(hu, scan), provenance_of(scan))
 
 
 def _data_in(placement: Placement) -> BoolArray:
