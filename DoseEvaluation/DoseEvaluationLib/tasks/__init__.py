@@ -5,7 +5,7 @@ from DoseReadyLib.worker.task import KERNELS, Task
 _REPORT = (*KERNELS, "jinja2", "matplotlib")
 
 ADD_CROSS_CHECK = Task(f"{__name__}.add_cross_check", _REPORT)
-COMPARE_IMAGES = Task(f"{__name__}.compare_images")
+COMPARE_IMAGES = Task(f"{__name__}.compare_images", ("threadpoolctl",))
 COMPARE_RANGES = Task(f"{__name__}.compare_ranges", _REPORT)
 DVH = Task(f"{__name__}.dvh", KERNELS)
 EVALUATE = Task(f"{__name__}.evaluate", _REPORT)
