@@ -18,12 +18,12 @@ from DoseReadyLib.images import values_of
 from DoseReadyLib.outputs import new_output
 from DoseReadyLib.provenance import Provenance, provenance_of
 from SyntheticCTLib.mr_only.drr import MODALITY, Drr, Drrs
+from SyntheticCTLib.mr_only.earlier_drrs import of_earlier_drrs
 
 BONE_BOOST = 3.0
 """Bone stands out at a set-up image's energy far more than its CT number says."""
 WHITE = 4095
 MARKS = (255, 210, 0)
-ENDINGS = (".nrrd", "_bone.nrrd", ".png", "_overlay.png", ".dcm")
 
 
 def write_drrs(drrs: Drrs, folder: Path, overwrite: bool = False) -> None:
@@ -36,8 +36,7 @@ def write_drrs(drrs: Drrs, folder: Path, overwrite: bool = False) -> None:
         notes=known.notes,
     )
     series_uid = uid.generate_uid(None)
-    earlier = [path.name.removesuffix("_bone.nrrd") for path in folder.glob("*_bone.nrrd")]
-    with new_output(folder, overwrite, [view + ending for view in earlier for ending in ENDINGS]) as draft:
+    with new_output(folder, overwrite, of_earlier_drrs(folder)) as draft:
         draft.mkdir()
         for number, drr in enumerate(drrs.drrs, 1):
             name, shown = drr.view.name, _scaled(values_of(drr.image)[0] + BONE_BOOST * values_of(drr.bone)[0])
