@@ -22,7 +22,8 @@ def check_output(path: Path, overwrite: bool = False, inputs: Iterable[Path | No
     with _refused_as_unwritable(path):
         target = path.resolve()
         for source in filter(None, inputs):
-            if _is_or_holds(target, source.resolve()) or _is_clinics_file_in(target, source.resolve()):
+            place = source.resolve()
+            if _is_or_holds(target, place) or (target.is_relative_to(place) and _is_clinics_file(target)):
                 raise InputError(f"Output {path} would replace the input {source}. Choose another output.")
         _require_free(path, overwrite)
         _new_draft_folder(target).rmdir()
@@ -39,7 +40,7 @@ def new_output(path: Path, overwrite: bool = False, replacing: Iterable[str] = (
     """Yield a draft path of the same name, to be made a file or a folder; it becomes `path` if all goes well.
 
     Overwriting a folder replaces the entries that the draft also has and leaves the others, which may be the user's.
-    `replacing` names further entries of an earlier output, which go at the same moment. It is read only then.
+    `replacing` names further entries of an earlier output, which go at the same moment. A clinic's DICOM stays.
     """
     with _refused_as_unwritable(path):
         _require_free(path, overwrite)
@@ -93,9 +94,9 @@ def _is_or_holds(target: Path, source: Path) -> bool:
     return target.exists() and any(place.exists() and place.samefile(target) for place in (source, *source.parents))
 
 
-def _is_clinics_file_in(target: Path, source: Path) -> bool:
-    """Any DICOM file of an input folder may be what is read from it, unless DoseReady is its manufacturer."""
-    if not (target.is_relative_to(source) and target.is_file()):
+def _is_clinics_file(target: Path) -> bool:
+    """DICOM whose manufacturer is not DoseReady. In an input folder, any such file may be what is read from it."""
+    if not target.is_file():
         return False
     with target.open("rb") as file:
         start = file.read(4096)
@@ -134,6 +135,7 @@ def _merge(draft: Path, target: Path, replacing: Iterable[str]) -> None:
     aside = draft.with_name(os.urandom(5).hex())
     aside.mkdir()
     new = [entry.name for entry in draft.iterdir()]
-    earlier = [name for name in dict.fromkeys([*new, *replacing]) if os.path.lexists(target / name)]
+    stale = [name for name in replacing if not _is_clinics_file(target / name)]
+    earlier = [name for name in dict.fromkeys([*new, *stale]) if os.path.lexists(target / name)]
     renames = [(target / name, aside / str(number)) for number, name in enumerate(earlier)]
     rename_all(renames + [(draft / name, target / name) for name in new], draft.parent)

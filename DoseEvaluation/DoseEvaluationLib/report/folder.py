@@ -7,6 +7,7 @@ from typing import Any
 
 from DoseEvaluationLib.cross_check import CrossCheck
 from DoseEvaluationLib.dvh_table import write_dvh_table
+from DoseEvaluationLib.earlier_outputs import of_earlier_report
 from DoseEvaluationLib.evaluation_results import Evaluation
 from DoseEvaluationLib.report.page import render
 from DoseEvaluationLib.result_tables import tables_of
@@ -21,11 +22,6 @@ from DoseReadyLib.spreadsheets import write_rows
 REPORT = "report.html"
 RESULTS = "results.json"
 FIGURES = "figures"
-OCCASIONAL = (
-    *("plan.dcm", "transform.h5", "filled.nrrd", "planning_system_gamma.nrrd"),
-    *("beams.csv", "range.csv", "spots.csv", "noise_floor.csv", "planning_system.csv", "robustness.csv"),
-)
-"""What only some evaluations have. An earlier one's would be taken for this one's."""
 
 
 def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = False) -> Path:
@@ -36,7 +32,7 @@ def write_evaluation(evaluation: Evaluation, folder: Path, overwrite: bool = Fal
 
     results = evaluation.summary()
     results["created"] = datetime.now().astimezone().isoformat(" ", "minutes")
-    with new_output(folder, overwrite, OCCASIONAL if (folder / RESULTS).is_file() else ()) as draft:
+    with new_output(folder, overwrite, of_earlier_report(folder)) as draft:
         (draft / FIGURES).mkdir(parents=True)
         with progress.stage("Drawing the report", 0.0, 0.8):
             results["figures"] = draw_figures(evaluation, draft / FIGURES)

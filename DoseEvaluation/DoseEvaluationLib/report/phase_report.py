@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from DoseEvaluationLib.earlier_outputs import of_earlier_report
 from DoseEvaluationLib.headline_figures import TARGET_DOSES
 from DoseEvaluationLib.phase_figures import CURVE_PERCENTS
 from DoseEvaluationLib.phase_interplay import Interplay
@@ -29,8 +30,7 @@ def write_phase_evaluation(evaluation: PhaseEvaluation, folder: Path, overwrite:
     plots = {"phases": partial(_phase_figure, evaluation), "dvh": partial(_dvh_figure, evaluation)}
     if evaluation.interplay:
         plots["interplay"] = partial(_interplay_figure, evaluation, evaluation.interplay)
-    earlier = ("interplay_dose.nrrd", "plan.dcm") if (folder / REPORT).is_file() else ()
-    with new_output(folder, overwrite, earlier) as draft:
+    with new_output(folder, overwrite, of_earlier_report(folder)) as draft:
         draft.mkdir()
         write_overview("phases.html", results, plots, draft, shown_doses=evaluation.shown_doses())
         write_image(evaluation.reference_dose, draft / "accumulated_reference_dose.nrrd")

@@ -9,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from matplotlib.figure import Figure
 
+from DoseEvaluationLib.earlier_outputs import of_earlier_ranges
 from DoseEvaluationLib.evaluation_settings import Tolerances
 from DoseEvaluationLib.range_analysis import RangeAnalysis
 from DoseEvaluationLib.range_comparison import BeamRange
@@ -23,8 +24,7 @@ from DoseReadyLib.spreadsheets import write_rows
 def write_range_folder(analysis: RangeAnalysis, folder: Path, overwrite: bool = False) -> None:
     """range.json, spots.csv, and for the nth measured beam a folder beam_n with range.png and its maps."""
     beams = analysis.ranges.beams
-    earlier = (picture.parent.name for picture in folder.glob("beam_*/range.png"))
-    with new_output(folder, overwrite, earlier) as draft, styled():
+    with new_output(folder, overwrite, of_earlier_ranges(folder)) as draft, styled():
         for number, beam in enumerate(beams, 1):
             (own := draft / f"beam_{number}").mkdir(parents=True)
             figure = range_figure(beam, Tolerances()) if analysis.has_test else _depth_figure(beam)

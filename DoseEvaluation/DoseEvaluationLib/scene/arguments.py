@@ -37,10 +37,10 @@ def checked_folder(out: Path | str, overwrite: bool, inputs: Iterable[Any]) -> P
     return folder
 
 
-def keep_folder(made: Path, folder: Path, overwrite: bool) -> list[str]:
+def keep_folder(made: Path, folder: Path, overwrite: bool, replacing: Iterable[str]) -> list[str]:
     """Copies a job's folder to where the user wants it. A failure loses nothing, and becomes a note."""
     try:
-        with new_output(folder, overwrite) as draft:
+        with new_output(folder, overwrite, replacing) as draft:
             shutil.copytree(made, draft)
     except InputError as error:
         return [f"{error} The results are in the scene only."]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from DoseEvaluationLib import tasks
+from DoseEvaluationLib.earlier_outputs import of_earlier_report
 from DoseEvaluationLib.headline_figures import verdict_line
 from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseEvaluationLib.result_tables import tables_of
@@ -51,7 +52,7 @@ def cross_checked(evaluation: dict[str, Any], settings: GammaSettings) -> Steps[
 
 def keep_report_folder(evaluation: dict[str, Any], folder: Path | None, overwrite: bool) -> list[str]:
     """Copies the job's report folder and names it in the summary. Returns a note if that fails."""
-    failures = keep_folder(evaluation["report"].parent, folder, overwrite) if folder else []
+    failures = keep_folder(evaluation["report"].parent, folder, overwrite, of_earlier_report(folder)) if folder else []
     if folder and not failures:
         evaluation["summary"]["report"] = str(folder / evaluation["report"].name)
     return failures

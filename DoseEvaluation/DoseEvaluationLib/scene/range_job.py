@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseEvaluationLib import tasks
+from DoseEvaluationLib.earlier_outputs import of_earlier_ranges
 from DoseEvaluationLib.evaluation_settings import files_in
 from DoseEvaluationLib.range_settings import RangeSettings
 from DoseEvaluationLib.result_tables import range_rows
@@ -44,7 +45,8 @@ def compare_ranges(
     folder = checked_folder(out, overwrite, [arguments["plan"], *files_in(values).values()]) if out else None
     name, notes = (testNode or ctNode).GetName(), plan_notes(plan, frame)
     found = yield Call(tasks.COMPARE_RANGES, arguments | {"settings": values, "with_folder": bool(folder)})
-    summary, failures = found["summary"], keep_folder(found["folder"], folder, overwrite) if folder else []
+    summary = found["summary"]
+    failures = keep_folder(found["folder"], folder, overwrite, of_earlier_ranges(folder)) if folder else []
     outputs = Outputs(module, frame, _headline(summary), [*failures, *found["notes"], *notes, MAPS], f"{name} range")
     add_records(outputs, "figures", f"Range in {name}", range_rows(summary))
     add_records(outputs, "spots", f"Bragg peaks in {name}", found["spots"])

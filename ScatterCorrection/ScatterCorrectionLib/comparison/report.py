@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from DoseEvaluationLib.earlier_outputs import of_earlier_report
 from DoseEvaluationLib.plans import write_plan
 from DoseEvaluationLib.report.folder import REPORT
 from DoseEvaluationLib.report.overview import write_overview
@@ -24,7 +25,7 @@ def write_comparison(comparison: Comparison, folder: Path, overwrite: bool = Fal
     results = comparison.summary()
     options = {description.name: description.option for description in ComparisonSettings.describe()}
     for_page = {"titles": TITLES, "pair_title": pair_title, "own_options": options}
-    with new_output(folder, overwrite, replacing=(PLAN, IMAGES)) as draft:
+    with new_output(folder, overwrite, of_earlier_report(folder)) as draft:
         draft.mkdir()
         with progress.stage("", 0.0, 0.7):
             write_overview(TEMPLATE, results, figures_of(comparison), draft, **for_page)

@@ -22,6 +22,7 @@ from DoseReadyLib.scene.results import Outputs, Result
 from DoseReadyLib.worker.task import Task
 from SyntheticCTLib import tasks
 from SyntheticCTLib.mr_only import settings as kinds
+from SyntheticCTLib.mr_only.earlier_drrs import of_earlier_drrs
 
 _MAPS = {"dose_difference": Look.DOSE_DIFFERENCE, "ct_difference": Look.CT_DIFFERENCE, "gamma": Look.GAMMA}
 
@@ -50,7 +51,8 @@ class MrOnlyLogic(Logic):
         }
         folder = checked_folder(out, overwrite, arguments.values()) if out else None
         made = yield Call(tasks.DRR, arguments | {"settings": settings})
-        notes = [*(keep_folder(made["folder"], folder, overwrite) if folder else ()), *made["notes"]]
+        failures = keep_folder(made["folder"], folder, overwrite, of_earlier_drrs(folder)) if folder else []
+        notes = [*failures, *made["notes"]]
         outputs = Outputs(self.moduleName, frame, made["headline"], notes + plan_notes(plan, frame), f"{name} DRRs")
         for view, image in made["images"].items():
             outputs.volume(view, f"{name} DRR {view}", image, Look.PLAIN)
