@@ -64,8 +64,11 @@ def _oldest(pending: deque[Future[Result]]) -> Result:
 
 
 def _pool(workers: int) -> ThreadPoolExecutor:
-    """Kept between calls, and one for each calling thread, so that a nested call never waits for its own caller."""
-    pools = vars(_own).setdefault("pools", {})
+    """Kept between calls, and one for each calling thread, so that a nested call never waits for its own caller.
+
+    A process that a user's script forks inherits the pools without their threads, and would wait for ever.
+    """
+    pools = vars(_own).setdefault(f"pools of {os.getpid()}", {})
     if workers not in pools:
         pools[workers] = ThreadPoolExecutor(workers, initializer=setattr, initargs=(_own, "cores", cores() // workers))
     return pools[workers]

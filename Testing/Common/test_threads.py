@@ -48,6 +48,20 @@ def test_an_error_leaves_no_work_running():
     assert not running
 
 
+def test_a_forked_process_does_not_wait_for_its_parents_threads(in_new_thread, monkeypatch):
+    def threads_used():
+        both = threading.Barrier(2)
+        return set(in_threads(lambda _: (both.wait(), threading.current_thread())[1], range(2)))
+
+    def before_and_after():
+        before = threads_used()
+        monkeypatch.setattr(os, "getpid", lambda: -1)
+        return before, threads_used()
+
+    before, after = in_new_thread(before_and_after)
+    assert before.isdisjoint(after)
+
+
 def test_a_lone_item_does_not_move_the_callers_progress():
     heard = []
     with progress.listening(lambda *report: heard.append(report)):
