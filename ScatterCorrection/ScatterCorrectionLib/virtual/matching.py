@@ -8,6 +8,7 @@ import SimpleITK as sitk
 
 from DoseReadyLib import images, progress
 from DoseReadyLib.arrays import FloatArray
+from DoseReadyLib.errors import InputError
 from DoseReadyLib.registration.samples import NoSharedRegionError
 from ScatterCorrectionLib.geometry import Grid
 from ScatterCorrectionLib.scan import Scan
@@ -107,7 +108,8 @@ def _in_3d(day: Day, prior: Prior, settings: VirtualCtSettings) -> Findings:
         match = matched(day, prior.average, rigid)
     agreement = agreement_of(match)
     if settings.check_prior and agreement.is_wrong:
-        raise mismatch(day, prior, f"once registered, {agreement}")
+        refusal = mismatch(day, prior, f"once registered, {agreement}")
+        raise InputError(f"{refusal} If all is right, pass --no-check-prior and look at the result.")
     return Findings(day, match, agreement, equipment_in(day, match).above_air, [])
 
 
