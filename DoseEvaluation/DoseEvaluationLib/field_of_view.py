@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
@@ -63,12 +62,13 @@ def find_field_of_view(
     grid = morphology.upright(test)
     spacing_mm, marked = spacing_zyx_mm(grid), no_data(grid)
     # The next voxels are partly air.
-    has_data = ~ndimage.binary_dilation(marked) if marked.any() else ~marked
+    has_data = ~_with_neighbours(marked) if marked.any() else ~marked
     share_in_body = values_of(resample(reference_body, grid, np.nan, to_reference))
     true_body, unknown = share_in_body >= 0.5, np.isnan(share_in_body)
+    del share_in_body
     body = mask_of(morphology.upright(test_body))
     body |= true_body & (sitk.GetArrayViewFromImage(grid) > DARKEST_TISSUE_HU)
-    skin = body & ~unknown & ~ndimage.binary_erosion(morphology.filled(body) | unknown, border_value=1)
+    skin = body & ~unknown & _with_neighbours(~(morphology.filled(body) | unknown))
     deep = _under(true_body | unknown, DEEP_MM, spacing_mm)[skin]
     if deep.any():
         true_tissue = true_body & (values_of(resample(reference, grid, SKIN_HU, to_reference)) > SKIN_HU)
@@ -81,6 +81,11 @@ def find_field_of_view(
         if edges and is_wrong.sum() <= max(0.5 * is_real.sum(), 0.1 * len(skin_mm)):
             has_data &= _within(edges, body.shape, spacing_mm)
     return None if has_data.all() else image_like(has_data, grid)
+
+
+def _with_neighbours(mask: BoolArray) -> BoolArray:
+    """Those that share a face with it."""
+    return morphology.grown(mask, (1, 0, 0)) | morphology.grown(mask, (0, 1, 0)) | morphology.grown(mask, (0, 0, 1))
 
 
 def _under(mask: BoolArray, depth_mm: float, spacing_mm: FloatArray) -> BoolArray:

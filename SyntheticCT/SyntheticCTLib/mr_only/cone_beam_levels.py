@@ -7,9 +7,10 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from DoseReadyLib import images, morphology, progress
-from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import named
+from DoseReadyLib.threads import in_threads
 
 SOFT_HU = (-200.0, 200.0)
 LIVING_HU = (-120.0, 70.0)
@@ -40,20 +41,10 @@ class Levelled:
 
 def levelled(cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray) -> Levelled:
     """`guide_hu` is the synthetic CT on the scan's grid, with air where it has nothing."""
-    spacing_mm, hu = images.spacing_zyx_mm(cone_beam), images.hu_of(cone_beam)
-    voxel_cc = images.voxel_volume_cc(cone_beam)
-    smooth_hu, smooth_guide_hu = (ndimage.gaussian_filter(one, 1.0 / spacing_mm) for one in (hu, guide_hu))
-    soft = (smooth_guide_hu > SOFT_HU[0]) & (smooth_guide_hu < SOFT_HU[1]) & (smooth_hu > DARKEST_TISSUE_HU)
-    soft = morphology.eroded(soft, SKIN_MM, spacing_mm) & has_data
-    if soft.sum() * voxel_cc < LEAST_TISSUE_CC:
-        raise InputError(
-            f"The {named(cone_beam, 'cone-beam CT')} and the synthetic CT share too little soft tissue. "
-            "Check that they show the same patient, and that both are in HU."
-        )
-    offset_hu = _offset_hu(smooth_guide_hu[soft])
-    ratios = np.log((smooth_hu[soft] + 1000) / (np.clip(smooth_guide_hu[soft] - offset_hu, *LIVING_HU) + 1000))
+    spacing_mm, voxel_cc = images.spacing_zyx_mm(cone_beam), images.voxel_volume_cc(cone_beam)
+    soft, ratios, offset_hu = _soft_tissue(cone_beam, has_data, guide_hu)
     shading = _smooth_fit(ratios, soft, cone_beam)
-    hu = (hu + 1000) * np.exp(-shading) - 1000
+    hu = (images.hu_of(cone_beam) + 1000) * np.exp(-shading) - 1000
     low_hu, high_hu = 1000 * np.expm1(np.percentile(shading[soft], (1, 99)))
     figures = {"lowest_shading_hu": float(low_hu), "highest_shading_hu": float(high_hu), "offset_hu": offset_hu}
     low, high = np.log(USABLE_SHADING) + np.median(shading[soft])
@@ -70,6 +61,26 @@ def levelled(cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray) -
         hu += sign * (gain - 1) * np.maximum(sign * (hu - knee_hu), 0) * _side(hu, sign)
         figures[f"{name}_gain"] = gain
     return Levelled(np.maximum(hu, images.AIR_HU), lost, figures)
+
+
+def _soft_tissue(
+    cone_beam: sitk.Image, has_data: BoolArray, guide_hu: FloatArray
+) -> tuple[BoolArray, FloatArray, float]:
+    """Where both show it, the log of the scan's brightness over the guide's there, and the guide's offset in HU."""
+    spacing_mm, voxel_cc = images.spacing_zyx_mm(cone_beam), images.voxel_volume_cc(cone_beam)
+    smooth_hu, smooth_guide_hu = in_threads(
+        lambda one: ndimage.gaussian_filter(one, 1.0 / spacing_mm), (images.hu_of(cone_beam), guide_hu)
+    )
+    soft = (smooth_guide_hu > SOFT_HU[0]) & (smooth_guide_hu < SOFT_HU[1]) & (smooth_hu > DARKEST_TISSUE_HU)
+    soft = morphology.eroded(soft, SKIN_MM, spacing_mm) & has_data
+    if soft.sum() * voxel_cc < LEAST_TISSUE_CC:
+        raise InputError(
+            f"The {named(cone_beam, 'cone-beam CT')} and the synthetic CT share too little soft tissue. "
+            "Check that they show the same patient, and that both are in HU."
+        )
+    offset_hu = _offset_hu(smooth_guide_hu[soft])
+    ratios = np.log((smooth_hu[soft] + 1000) / (np.clip(smooth_guide_hu[soft] - offset_hu, *LIVING_HU) + 1000))
+    return soft, ratios, offset_hu
 
 
 def _offset_hu(soft_hu: FloatArray) -> float:
@@ -94,9 +105,14 @@ def _smooth_fit(ratios: FloatArray, soft: BoolArray, grid: sitk.Image) -> FloatA
     """A local mean that leaves out what differs too much to be shading, and goes on smoothly where nothing counts."""
     cells = images.grid_with_spacing(grid, CELL_MM)
     to_cell = images.patient_to_index(cells) @ images.index_to_patient(grid)
-    indices = np.rint(images.transform_points(to_cell, np.argwhere(soft)[:, ::-1])).astype(int)[:, ::-1]
     shape = cells.GetSize()[::-1]
-    cell_of = np.ravel_multi_index(tuple(indices.T), shape, mode="clip")
+
+    def cells_in(z: int) -> IntArray:
+        voxels = np.argwhere(soft[z : z + 1])[:, ::-1] + (0, 0, z)
+        indices = np.rint(images.transform_points(to_cell, voxels)).astype(int)[:, ::-1]
+        return np.ravel_multi_index(tuple(indices.T), shape, mode="clip")
+
+    cell_of = np.concatenate([cells_in(z) for z in range(len(soft))])
     fit = np.full(shape, np.median(ratios))
     for blur_mm, tolerance in progress.each(ROUNDS):
         misses = ratios - fit.ravel()[cell_of]
