@@ -10,7 +10,7 @@ from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.limits import FINEST_VOXEL_MM, LONGEST_IMAGE_MM, MOST_VOXELS
 from DoseReadyLib.no_data import PADDING_BELOW_HU
-from DoseReadyLib.provenance import provenance_of
+from DoseReadyLib.provenance import provenance_of, with_provenance
 
 KIND_NAMES = {"CT": "a CT", "MR": "an MR", "RTDOSE": "a dose"}
 
@@ -71,6 +71,12 @@ def require_kind(image: sitk.Image, kind: str) -> None:
             f'{KIND_NAMES[kind][0].upper()}{KIND_NAMES[kind][1:]} is needed, but "{provenance.source}" {problem}'
         )
     require_patients_scale(image)
+
+
+def as_kind(image: sitk.Image, kind: str) -> sitk.Image:
+    """The image with that modality, if `require_kind` takes it for one."""
+    require_kind(image, kind)
+    return image if provenance_of(image).modality else with_provenance(image, modality=kind)
 
 
 def _sample(image: sitk.Image) -> FloatArray:

@@ -5,8 +5,8 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from DoseReadyLib.arrays import FloatArray
-from DoseReadyLib.image_checks import require_size_within_limit
-from DoseReadyLib.images import empty_grid, index_to_patient, resample, transform_points
+from DoseReadyLib.image_checks import require_size_within_limit, shows_air_in_hu
+from DoseReadyLib.images import AIR_HU, empty_grid, index_to_patient, resample, transform_points
 from DoseReadyLib.provenance import provenance_of, with_provenance
 
 
@@ -56,3 +56,8 @@ def without_shear(image: sitk.Image, outside: float) -> sitk.Image:
     upright = resample(image, covering_grid(image, axes * np.sign(lengths), np.abs(lengths)), outside)
     note = "The slices were shifted against each other (gantry tilt), and were interpolated to a right-angled grid."
     return with_provenance(upright, notes=(*provenance_of(image).notes, note))
+
+
+def unsheared(image: sitk.Image) -> sitk.Image:
+    """The image itself if it has no shear. New corners are air in a CT, and 0 otherwise."""
+    return without_shear(image, AIR_HU if shows_air_in_hu(image) else 0.0) if is_sheared(image) else image
