@@ -21,7 +21,8 @@ _ABSORBING_MM = 1e7
 _ORDERS = ((0, 1, 2), (1, 0, 2), (2, 0, 1))
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _ONE, _HALF, _NEGLIGIBLE = np.float32(1), np.float32(0.5), np.float32(1e-15)
-_THREADS_PER_CONE = 768
+_THREADS_PER_CONE = 512
+"""A block has 65,536 registers, and a thread needs up to 70."""
 _PLANES_IN_CACHE = 8
 _inlined = register_jitable(forceinline=True, fastmath=True, error_model="numpy")
 
