@@ -11,14 +11,14 @@ from numba.extending import register_jitable
 
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.devices import CPU_OPTIONS, CUDA_OPTIONS, run_on_cpu, run_on_cuda
-from DoseReadyLib.images import index_to_patient, transform_points
+from DoseReadyLib.images import patient_to_index, transform_points
 
 
 def path_integrals(
     image: sitk.Image, starts_mm: FloatArray, steps_mm: FloatArray, count: int, device: str = "cpu"
 ) -> FloatArray:
     """The image's integral in mm from each ray's start to start + i × step, as [i, ray]. Outside the image is zero."""
-    to_index = np.linalg.inv(index_to_patient(image))
+    to_index = patient_to_index(image)
     starts, steps = transform_points(to_index, starts_mm), steps_mm @ to_index[:3, :3].T
     samples_per_step = max(math.ceil(np.linalg.norm(steps, axis=1).max() - 0.25), 1)
     volume = np.asarray(sitk.GetArrayViewFromImage(image), np.float32).view()
@@ -34,7 +34,7 @@ def path_integrals(
 
 def entry_voxels(image: sitk.Image, starts_mm: FloatArray, directions: FloatArray) -> tuple[Any, Any]:
     """Which lines meet the image, and the [z, y, x] index arrays of the voxels through which those enter it."""
-    to_index = np.linalg.inv(index_to_patient(image))
+    to_index = patient_to_index(image)
     starts, steps = transform_points(to_index, starts_mm), directions @ to_index[:3, :3].T
     steps = np.where(np.abs(steps) < 1e-12, 1e-12, steps)
     size = np.array(image.GetSize())

@@ -18,7 +18,7 @@ from DoseEvaluationLib.engines.traced_beam import BEYOND_SKIN_MM
 from DoseEvaluationLib.ion_plan import IonBeam
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.images import image_like, index_to_patient, transform_points, values_of
+from DoseReadyLib.images import image_like, index_to_patient, patient_to_index, transform_points, values_of
 
 COARSEST_CELL_MM = 2.5
 HALO_MARGIN_MM = 70.0
@@ -74,7 +74,7 @@ class Lattice:
 
 
 def lattice_for(beams: Sequence[IonBeam], medium: Medium, grid: sitk.Image) -> Lattice:
-    voxel_mm, to_index = np.array(grid.GetSpacing()), np.linalg.inv(index_to_patient(grid))
+    voxel_mm, to_index = np.array(grid.GetSpacing()), patient_to_index(grid)
     matter, reached = (transform_points(to_index, p) for p in (medium.corners_mm, _reached_mm(beams, medium)))
     rim = BEYOND_SKIN_MM / voxel_mm
     first = np.floor(np.maximum(matter.min(axis=0) - rim, reached.min(axis=0))).astype(int) - 1
@@ -94,7 +94,7 @@ def lattice_for(beams: Sequence[IonBeam], medium: Medium, grid: sitk.Image) -> L
 
     # A cell that is wider than the CT's voxels takes the mean of two samples along that axis.
     ct = medium.continued
-    ct_mm = 1 / np.abs(np.linalg.inv(index_to_patient(ct))[:3, :3] @ axes).max(axis=0)
+    ct_mm = 1 / np.abs(patient_to_index(ct)[:3, :3] @ axes).max(axis=0)
     places = list(itertools.product(*([0.25, 0.75] if is_wide else [0.5] for is_wide in cell_mm > 1.2 * ct_mm)))
     powers = np.zeros(size[::-1], np.float32)
     for within in places:

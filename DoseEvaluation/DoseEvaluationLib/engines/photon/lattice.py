@@ -13,7 +13,7 @@ from DoseEvaluationLib.engines.photon.resampling import add_on_cpu, add_on_cuda,
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.beam_geometry import BeamGeometry
 from DoseReadyLib.devices import arrays_on, run_on_cpu, run_on_cuda
-from DoseReadyLib.images import index_to_patient, transform_points
+from DoseReadyLib.images import index_to_patient, patient_to_index, transform_points
 
 SMALLEST_MAGNIFICATION = 0.3
 """Nearer to the source than this share of the isocentre's distance is the machine's head."""
@@ -55,7 +55,7 @@ class Lattice:
     def sampled(self, image: sitk.Image, voxels: FloatArray, device: str) -> FloatArray:
         """Of an image's single-precision voxels, with a border of zeros that is two voxels wide at the far ends."""
         volume, values = flat(voxels), arrays_on(device).empty(self.shape, np.float32)
-        to_index = np.linalg.inv(index_to_patient(image)) @ self.geometry.beam_to_patient()
+        to_index = patient_to_index(image) @ self.geometry.beam_to_patient()
         x_mm = self.x_mm.astype(np.float32)
         arguments = (values, volume, to_index, self.magnifications, self.y_mm, x_mm, float(self.source_mm))
         rows = self.shape[0] * self.shape[1]
