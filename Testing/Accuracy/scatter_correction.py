@@ -18,7 +18,7 @@ from ScatterCorrectionLib.settings import CorrectorSettings, DaySettings, Volume
 from ScatterCorrectionLib.volumes import grid_for
 from Testing.Accuracy import _scatter_cases as cases
 from Testing.Accuracy._scatter_measures import changes_left, tumour_error_mm
-from Testing.Accuracy._scatter_model import trained_model
+from Testing.Accuracy._scatter_model import STEPS, trained_model
 from Testing.Benchmarks._peers import remembered
 from Testing.figures import markdown_table
 
@@ -30,18 +30,19 @@ ROWS = {
     "prior": "prior-based",
     "completed": "ScatterNet, completed",
     "model": "ScatterNet alone",
+    "full": "ScatterNet's full form, alone",
 }
+USUAL_ROWS = tuple(way for way in ROWS if way != "full")
 EXTREMES_ONLY = ("none", "alone", "virtual", "model")
 PHASES, VOXEL_MM = 10, 2.0
 PLAN = StudyPlanSettings(gantry_angles_deg=(180, 225, 270))
 
 
 def measure(work):
-    still, other, changed = (
-        Study(one(), work).rows() for one in (cases.lung_3d, cases.lung_varian, cases.lung_changed)
-    )
+    still = Study(cases.lung_3d(), work).rows(ROWS)
+    other, changed = (Study(one(), work).rows() for one in (cases.lung_varian, cases.lung_changed))
     study = Study(cases.lung_4d(), work)
-    breathing = study.rows([way for way in ROWS if way != "kernels"])
+    breathing = study.rows([way for way in USUAL_ROWS if way != "kernels"])
     return f"""
 **All scans here are simulated**, from the real lung 4D CT of the OpenTPS test data, with a tumour, vessels and texture
 added: 700 frames of 512 × 512, a shifted detector, and scatter by photon transport. The prior lies in another pose on
@@ -56,7 +57,8 @@ of the 60 Gy prescribed. "Completed" is ScatterNet with `--prior` too, which giv
 did not measure: what lies outside the field of view, and level edges far from the midplane. The uncorrected, kernel and
 "ScatterNet alone" rows use no prior at all.
 
-A patient at rest, on the Elekta at 120 kV, by FDK:
+A patient at rest, on the Elekta at 120 kV, by FDK. The default network trained for {STEPS["small"]} steps, and the full
+form for {STEPS["full"]}, on the same frames of 128² pixels:
 
 {_table(still)}
 
@@ -100,7 +102,7 @@ class Study:
         self.prior = case.prior()
         self.phases = PHASES if len(self.prior) > 1 else 1
 
-    def rows(self, names=tuple(ROWS)):
+    def rows(self, names=USUAL_ROWS):
         return {n: remembered(self.work / f"{self.name}-{n}.json", functools.partial(self.scored, n)) for n in names}
 
     @functools.cached_property
@@ -146,9 +148,9 @@ class Study:
         if way == "alone":
             return [_shifted(phase, self.day.match.shift_mm) for phase in self.prior]
         day = self.day if way in ("prior", "completed") else self.day_without_prior
-        way = way.replace("completed", "model")
+        form, way = ("full", "model") if way == "full" else ("small", way.replace("completed", "model"))
         settings = CorrectorSettings.from_values({"allow_unlike_scan": True})
-        corrected = corrected_by(way, self.scan, settings, day, trained_model() if way == "model" else None)
+        corrected = corrected_by(way, self.scan, settings, day, trained_model(form) if way == "model" else None)
         return reconstruct_corrected(Correction(corrected, way, day), self.grid, VolumeSettings()).phases
 
     def scored(self, way):
