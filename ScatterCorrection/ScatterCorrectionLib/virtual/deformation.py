@@ -17,6 +17,8 @@ STAGES = ((2, 15), (1, 15), (1, 10), (0, 5), (0, 4))
 """How often the images are halved, and the number of steps. The day is levelled anew before each."""
 TRUNCATION_MM = 18.0
 """Where the field of view cuts the body, this much more of its rim is too bright or too dark to trust."""
+DEEP_MM = 9.0
+"""Air at the rim, this far under the planned skin, is taken for shading or gas and not for the outside of the body."""
 BETWEEN_DAYS = flow.Model(noise_hu=30.0, stiffness=0.3, yield_strain=0.1)
 
 
@@ -65,7 +67,7 @@ def _match(day: Day, prior: Volume, rigid: FloatArray, field: Volume) -> Match:
     slices = np.pad(np.ones((prior.grid.shape[0] - 2, 1, 1), np.float32), ((1, 1), (0, 0), (0, 0)))
     extent = Volume(slices, replace(prior.grid, size=(1, 1, len(slices))))
     shared = day.seen & fields.warped(extent, grid, field, rigid).mask
-    compared = shared & ~_near_the_cut(day, moved, shared)
+    compared = shared & ~_near_the_cut(day, moved, fields.warped(prior, grid, then=rigid), shared)
     level = levelled(day.image, moved, compared)
     whole = PATIENT_AXES.image_on(grid, np.where(compared, level.values, moved.values))
     # The prior has no couch, so that in the whole image a top would not run through every slice, and pass for skin.
@@ -73,10 +75,17 @@ def _match(day: Day, prior: Volume, rigid: FloatArray, field: Volume) -> Match:
     return Match(field, rigid, moved, level, images.mask_of(body), compared)
 
 
-def _near_the_cut(day: Day, moved: Volume, shared: BoolArray) -> BoolArray:
-    """Round where the body leaves the field of view, all but the skin, whose edge outweighs any shading."""
+def _near_the_cut(day: Day, moved: Volume, planned: Volume, shared: BoolArray) -> BoolArray:
+    """Round where the body leaves the field of view, all but the skin, whose edge outweighs most shading.
+
+    `planned` is the prior without the deformation, which a false skin would draw in until it looked true.
+    """
     gain, offset = overall_levels(day.image.values[shared], moved.values[shared])
     solid = day.image.values > gain * SKIN_HU + offset
     cut = (moved.values > SKIN_HU) & ~day.seen & morphology.grown(solid & day.seen, (0, 1, 1))
     skin = morphology.grown(~solid & day.seen, (0, 2, 2))
-    return morphology.dilated(cut, TRUNCATION_MM, steps_mm(moved.grid)) & ~skin
+    steps = steps_mm(moved.grid)
+    deep = morphology.eroded(planned.values > SKIN_HU, DEEP_MM, steps)
+    dark_cut = deep & ~day.seen & morphology.grown(~solid & day.seen, (0, 1, 1))
+    near_cut, near_dark_cut = (morphology.dilated(one, TRUNCATION_MM, steps) for one in (cut, dark_cut))
+    return (near_cut & ~skin) | near_dark_cut

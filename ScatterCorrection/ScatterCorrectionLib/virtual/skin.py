@@ -20,6 +20,8 @@ FAINTEST_SHARE = 2e-5
 """Where less of the skin round about was seen, the change fades out."""
 LAYER_MM = (15.0, 45.0)
 """Down to the first depth, tissue moves with the skin, and from the second on it stays."""
+MATCHED_MM = 12.0
+"""An edge further than this from the registered prior's skin is lung or gas that the field of view cuts."""
 
 
 def unseen_skin_field(body: Volume, match: Match, nodes: Grid) -> Volume:
@@ -35,8 +37,9 @@ def unseen_skin_field(body: Volume, match: Match, nodes: Grid) -> Volume:
     def lost_mm(grid: Grid) -> FloatArray:
         return fields.warped(planned_depths, grid, then=match.rigid).values
 
-    seen_skin = _border(match.body & match.compared, ~match.body & match.compared)
     depths = _depths(fields.warped(body, nodes, match.field, match.rigid))
+    near_skin = match.compared & (np.abs(fields.warped(depths, day.grid).values) < MATCHED_MM)
+    seen_skin = _border(match.body & near_skin, ~match.body & near_skin)
     skin = _border(depths.values > 0, depths.values < 0)
     weights, total_mm = _near(on_nodes(seen_skin)), _near(on_nodes(seen_skin * lost_mm(day.grid)))
     own_weights, own_total_mm = (
