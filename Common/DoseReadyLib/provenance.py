@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,8 @@ import SimpleITK as sitk
 METADATA_KEY = "DoseReady"
 SIMULATED = "This patient is simulated."
 """The note on every generated image."""
+UNFIT_INPUT = "UNFIT INPUT: this CT was made although the input failed its check."
+"""Starts the note on such a synthetic CT."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,16 @@ def labelled(new_image: sitk.Image, provenance: Provenance) -> sitk.Image:
     """The image itself, changed. For one that nobody else holds, this spares a copy of its voxels."""
     new_image.SetMetaData(METADATA_KEY, provenance.to_json())
     return new_image
+
+
+def notes_by_role(provenances: Mapping[str, Provenance]) -> list[str]:
+    """Each note once, after the inputs that carry it: `Reference CT, test CT: ...`."""
+    carriers: dict[str, list[str]] = {}
+    for role, provenance in provenances.items():
+        for note in provenance.notes:
+            roles = carriers.setdefault(note, [])
+            roles.append(role[0].lower() + role[1:] if roles else role)
+    return [f"{', '.join(roles)}: {note}" for note, roles in carriers.items()]
 
 
 def named(image: sitk.Image, role: str) -> str:

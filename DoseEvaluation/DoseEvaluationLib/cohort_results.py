@@ -12,6 +12,7 @@ from DoseEvaluationLib.cohort_patients import LeftOut, PairedDose, Patient
 from DoseEvaluationLib.evaluation_results import Verdict
 from DoseEvaluationLib.headline_figures import IMAGE_FIGURES, RANGE, TARGET_DOSES
 from DoseReadyLib import __version__
+from DoseReadyLib.provenance import SIMULATED, UNFIT_INPUT
 
 FEWEST_TO_PASS = 3
 FEW_PATIENTS = 10
@@ -171,7 +172,12 @@ class Cohort:
         if differing := [name for name, values in self._settings.items() if len(values) > 1]:
             notes.append(f"The patients were not evaluated alike. These settings differ: {', '.join(differing)}.")
         shared = Counter(note for patient in self.patients for note in set(patient.notes))
-        return (*notes, *(note for note in self.patients[0].notes if shared[note] == count))
+        of_all = [note for note in self.patients[0].notes if shared[note] == count]
+        for warning in (UNFIT_INPUT, SIMULATED):
+            names = [one.name for one in self.patients if any(warning in note for note in one.notes)]
+            if names and not any(warning in note for note in of_all):
+                notes.append(f"{', '.join(names)}: {warning}")
+        return (*notes, *of_all)
 
     @property
     def problems(self) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from DoseEvaluationLib.plan_summary import radiation_of
 from DoseEvaluationLib.plans import Plan
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import frames_differ, is_known_frame, require_same_frame, require_same_patient
-from DoseReadyLib.provenance import Provenance, named, provenance_of
+from DoseReadyLib.provenance import Provenance, named, notes_by_role, provenance_of
 from DoseReadyLib.registration.stored import Registration
 from DoseReadyLib.structures import StructureSet
 
@@ -145,12 +145,7 @@ class Inputs:
         return tuple(records)
 
     def notes(self) -> list[str]:
-        """Each note once, after the inputs that carry it."""
-        carriers: dict[str, list[str]] = {}
-        for role, provenance in self.provenances.items():
-            for note in provenance.notes:
-                carriers.setdefault(note, []).append(role)
-        return [f"{', '.join([roles[0], *map(_in_sentence, roles[1:])])}: {note}" for note, roles in carriers.items()]
+        return notes_by_role(self.provenances)
 
     def _require_frames(self, moving: set[str]) -> None:
         known = self.provenances

@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from DoseEvaluationLib.engines.calibration_tables import read_calibration
     from DoseEvaluationLib.image_metrics import compare_images
     from DoseReadyLib.files import read_image, read_mask
-    from DoseReadyLib.provenance import provenance_of
+    from DoseReadyLib.provenance import notes_by_role, provenance_of
 
     calibration = read_calibration(arguments.calibration) if arguments.calibration else GENERIC
     reference, test = read_image(arguments.reference, "CT"), read_image(arguments.test, "CT")
@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     tables = [text_table(rows), _table("tissue", details["tissues"], _TISSUE_COLUMNS)]
     if result.surfaces:
         tables.append(_table("surface distance", details["surfaces"], _SURFACE_COLUMNS))
-    notes = (*provenance_of(reference).notes, *provenance_of(test).notes, *result.notes)
+    notes = (*notes_by_role({"Reference CT": provenance_of(reference), "Test CT": provenance_of(test)}), *result.notes)
     return Outcome(result.summary() | details, "\n\n".join(tables), tuple(dict.fromkeys(notes)))
 
 

@@ -36,13 +36,13 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from DoseEvaluationLib.dvh_table import write_dvh_table
     from DoseReadyLib.dicom.plan_aims import plan_aims
     from DoseReadyLib.files import read_dose, read_dose_and_structures
-    from DoseReadyLib.provenance import provenance_of
+    from DoseReadyLib.provenance import notes_by_role, provenance_of
 
     if arguments.out:
         inputs = [arguments.dose, arguments.structures, arguments.compare, arguments.plan]
         check_output(arguments.out, arguments.overwrite, [*inputs, *files_in(vars(arguments)).values()])
     dose, structures = read_dose_and_structures(arguments.dose, arguments.structures)
-    notes = (*provenance_of(dose).notes, *structures.provenance.notes)
+    notes = structures.provenance.notes
     if arguments.plan or prescription_gy is None:
         aims = plan_aims(dose, [arguments.dose, arguments.structures], arguments.plan)
         prescription_gy, aim_notes = aimed_prescription(prescription_gy, aims)
@@ -52,12 +52,13 @@ def run(arguments: argparse.Namespace) -> Outcome:
         found = dose_difference(dose, second, structures, settings, conversion, prescription_gy, arguments.target)
         measures, values = found.reference, found.reference.summary() | {"comparison": found.summary()}
         tables = _difference_tables(values["comparison"])
-        notes += (*provenance_of(second).notes, *found.notes)
+        of_doses = notes_by_role({"First dose": provenance_of(dose), "Second dose": provenance_of(second)})
+        notes = (*of_doses, *notes, *found.notes)
     else:
         measures = measure_dose(dose, structures, settings, prescription_gy, arguments.target)
         values = measures.summary()
         tables = _tables(values)
-        notes += measures.notes
+        notes = (*provenance_of(dose).notes, *notes, *measures.notes)
     if arguments.out:
         write_dvh_table(measures.histograms, settings, arguments.out, arguments.overwrite, measures.profiles)
         tables.append(f"Wrote {arguments.out}")
@@ -82,9 +83,12 @@ def _difference_tables(comparison: Mapping[str, Any]) -> list[str]:
     voxels = {name: figures["voxels"] for name, figures in structures.items()}
     goals = [[*_goal(pair["test"]), *_outcome(pair["reference"]), *_outcome(pair["test"])] for pair in dose["goals"]]
     return [
-        *(_figures(title, {name: of[key] for name, of in structures.items()}) for key, title in titles.items()),
+        *(_figures(titles[key], {name: of[key] for name, of in structures.items()}) for key in ("reference", "test")),
+        _figures(titles["difference"], {name: _changes(of["difference"]) for name, of in structures.items()}),
         f"Percentages are of {dose['percent_of']}, {dose['percent_of_gy']:.4g} Gy.",
-        _figures("second - first (%)", {name: of["difference_percent"] for name, of in structures.items()}),
+        _figures(
+            "second - first (%)", {name: _in_percent(of["difference_percent"]) for name, of in structures.items()}
+        ),
         _figures("voxel by voxel", voxels | {f"(all from {dose['cutoff_gy']:.3g} Gy)": dose["voxels"]}),
         _figures(
             "target", {f"{name}, {titles[key]}": of[key] for name, of in dose["targets"].items() for key in titles}
@@ -92,6 +96,15 @@ def _difference_tables(comparison: Mapping[str, Any]) -> list[str]:
         _figures("point (mm)", _by_place(dose["points"])),
         text_table([["structure", "goal", "first", "", "second", ""], *goals]) if goals else "",
     ]
+
+
+def _changes(differences: Mapping[str, float | None]) -> dict[str, float | None]:
+    """Both doses have the same structures, and a covered fraction of zero would alarm."""
+    return {key: value for key, value in differences.items() if key not in ("volume_cc", "covered_fraction")}
+
+
+def _in_percent(percents: Mapping[str, float | None]) -> dict[str, float | None]:
+    return {key.removesuffix("_gy"): value for key, value in percents.items()}
 
 
 def _figures(title: str, by_name: Mapping[str, Mapping[str, float | None]]) -> str:

@@ -37,4 +37,9 @@ def run(arguments: argparse.Namespace) -> Outcome:
     cohort = evaluate_cohort(arguments.cohort, settings, arguments.out, arguments.overwrite, arguments.prescription_gy)
     for problem in cohort.problems:
         print(f"\rdoseready evaluate-cohort: {problem}", file=sys.stderr)
-    return verdict_outcome(cohort.summary(), arguments.out / REPORT, text_table(cohort.table()))
+    not_passed: dict[str, list[str]] = {}
+    for patient in cohort.patients:
+        if patient.verdict != "pass":
+            not_passed.setdefault(" ".join([f"{patient.verdict}.", *patient.reasons]), []).append(patient.name)
+    lines = [text_table(cohort.table()), *(f"{', '.join(names)}: {why}" for why, names in not_passed.items())]
+    return verdict_outcome(cohort.summary(), arguments.out / REPORT, "\n".join(lines))

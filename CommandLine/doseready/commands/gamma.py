@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
     from DoseReadyLib.dicom.plan_aims import plan_aims
     from DoseReadyLib.files import check_image_output, read_dose, read_mask, read_structures, write_image
     from DoseReadyLib.image_files import WRITTEN_SUFFIXES, image_suffix
-    from DoseReadyLib.provenance import provenance_of
+    from DoseReadyLib.provenance import notes_by_role, provenance_of
 
     if arguments.out:
         if image_suffix(arguments.out) not in WRITTEN_SUFFIXES:
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
         inputs = [arguments.reference, arguments.evaluated, arguments.mask, arguments.structures, arguments.plan]
         check_output(arguments.out, arguments.overwrite, inputs)
     reference, evaluated = read_dose(arguments.reference), read_dose(arguments.evaluated)
-    notes = (*provenance_of(reference).notes, *provenance_of(evaluated).notes)
+    notes = (*notes_by_role({"Reference dose": provenance_of(reference), "Evaluated dose": provenance_of(evaluated)}),)
     aims = plan_aims(reference, [arguments.reference, arguments.evaluated, arguments.structures], arguments.plan)
     settings, aim_notes = aimed_gamma_settings(settings, prescription_gy, aims, [reference, evaluated])
     notes += aim_notes

@@ -15,7 +15,7 @@ from DoseEvaluationLib.scene.engine_settings import SLICER_RT, EngineSettings
 from DoseEvaluationLib.scene.image_figures import add_image_figures
 from DoseEvaluationLib.scene.plans import aims_of
 from DoseReadyLib.errors import InputError
-from DoseReadyLib.provenance import provenance_of
+from DoseReadyLib.provenance import notes_by_role, provenance_of
 from DoseReadyLib.scene.display import BACKGROUND_ROLE, Look
 from DoseReadyLib.scene.frame import Frame
 from DoseReadyLib.scene.jobs import Call, Steps
@@ -34,7 +34,8 @@ def compare_images(
     arguments = {"reference": reference, "test": test, "mask": frame.mask(mask, reference), "settings": values}
     found = yield Call(tasks.COMPARE_IMAGES, arguments | {"calibration": calibration})
     headline = f"Mean absolute error {found['figures']['mae_hu']:.1f} HU"
-    outputs = Outputs(module, frame, headline, (*_notes(reference, test), *found["notes"]), f"{name} comparison")
+    notes = (*_notes(reference, test, ("Reference CT", "Test CT")), *found["notes"])
+    outputs = Outputs(module, frame, headline, notes, f"{name} comparison")
     outputs.volume("ct_difference", f"CT difference of {name}", found["difference"], Look.CT_DIFFERENCE, referenceNode)
     add_image_figures(outputs, "figures", name, found["figures"], found["details"])
     return outputs.result(found["figures"] | found["details"])
@@ -66,8 +67,8 @@ def dvh(
         found = yield Call(tasks.DVH, arguments | wanted | {"settings": values})
         if engine.cross_check and slicer_rt.is_installed() and not secondNode:
             comparison = _cross_checked_dvhs(dose, structures, found["summary"]["structures"])
-    summary, doses = found["summary"], [dose, second] if secondNode else [dose]
-    notes = (*figures.cross_check_notes(comparison), *_notes(*doses), *structures.provenance.notes, *found["notes"])
+    summary, of_doses = found["summary"], _notes(dose, second if secondNode else None, ("First dose", "Second dose"))
+    notes = (*figures.cross_check_notes(comparison), *of_doses, *structures.provenance.notes, *found["notes"])
     notes += aim_notes
     headline = f"Dose-volume histograms by {engine.engine}"
     if not secondNode and (outcomes := [goal["outcome"] for goal in summary.get("goals", ())]):
@@ -127,7 +128,8 @@ def gamma(
     rates = [
         f"{row['pass_percent']:.2f}% at {criterion}" for row, criterion in zip(found["figures"], criteria, strict=True)
     ]
-    notes = (*figures.cross_check_notes(comparison), *_notes(reference, evaluated), *aim_notes, *found["notes"])
+    of_doses = _notes(reference, evaluated, ("Reference dose", "Evaluated dose"))
+    notes = (*figures.cross_check_notes(comparison), *of_doses, *aim_notes, *found["notes"])
     notes += structures.provenance.notes if structures else ()
     outputs = Outputs(module, frame, f"Gamma by {engine.engine} passes {', '.join(rates)}", notes, f"{name} gamma")
     for number, (criterion, gamma_map) in enumerate(zip(criteria, found["maps"], strict=True), 1):
@@ -145,8 +147,10 @@ def _apart(values: dict[str, Any]) -> tuple[float | None, dict[str, Any]]:
     return PrescriptionSettings(others.pop("prescription_gy", None)).prescription_gy, others
 
 
-def _notes(*images: sitk.Image) -> list[str]:
-    return [note for image in images for note in provenance_of(image).notes]
+def _notes(first: sitk.Image, second: sitk.Image | None, roles: tuple[str, str]) -> list[str]:
+    if second is None:
+        return list(provenance_of(first).notes)
+    return notes_by_role({roles[0]: provenance_of(first), roles[1]: provenance_of(second)})
 
 
 def _if_checked(comparison: dict[str, Any] | None) -> dict[str, Any]:

@@ -51,7 +51,7 @@ _RULES = {
     "section_cm2": _Rule("site", "the body's cross-section is", 1.6, 0.0, "cm²"),
     "shell_bone_share": _Rule("site", "bone or gas just under the skin, as of a skull, makes up", 1.8, 0.02, "%"),
     "deep_dark_share": _Rule("site", "lung, gas or other dark matter deep in the body makes up", 1.8, 0.06, "%"),
-    "cortex_cm2": _Rule("site", "thick cortex or gas covers, in a slice,", 2.5, 0.1, "cm²"),
+    "cortex_cm2": _Rule("site", "what could be the cortex of a limb's long bone has a section of", 2.5, 0.1, "cm²"),
     "void_mm": _Rule("metal", "the widest region without signal, which may be metal or gas, measures", 1.5, 5.0, "mm"),
     "pile_up_cc": _Rule("metal", "signal piled up beside a void, as metal causes, fills", 1.5, 1.0, "cc"),
     "metal_cc": _Rule("metal", "matter as dense as metal fills", 1.5, 2.0, "cc"),

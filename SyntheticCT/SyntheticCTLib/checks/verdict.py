@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from DoseReadyLib.provenance import UNFIT_INPUT
 from SyntheticCTLib.checks.resemblance import Finding, Ranges, against_training, on_its_own
 from SyntheticCTLib.checks.traits import Traits, cut_sides, is_cropped, traits_of
 from SyntheticCTLib.preparation import PreparedMr
@@ -30,7 +31,7 @@ class InputCheck:
 
     def notes(self) -> list[str]:
         if self.is_unfit:
-            verdict = f"UNFIT INPUT: this CT was made although the input failed its check. {self.causes}"
+            verdict = f"{UNFIT_INPUT} {self.causes}"
         elif self.is_compared:
             verdict = "The input resembles the training inputs in contrast and site, and shows no more sign of metal."
         else:
