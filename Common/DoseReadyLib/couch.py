@@ -23,7 +23,9 @@ def couch_region(solid: BoolArray, has_data: BoolArray, spacing_zyx_mm: FloatArr
     """The [y, x] region from the couch top outwards, behind a supine patient or before a prone one; may be empty."""
     # The tapering ends of a cone-beam CT do not show the couch.
     share = solid.sum(axis=0, dtype=np.uint16) / np.maximum(has_data.sum(axis=0, dtype=np.uint16), 1)
-    bare = filled(solid[:: len(solid) // SAMPLED_SLICES + 1]).mean(axis=0) < 1 - STEADY_SHARE
+    sampled = slice(None, None, len(solid) // SAMPLED_SLICES + 1)
+    # What was not seen is not bare: the edge of the data within a patient would pass for a top.
+    bare = filled(solid[sampled]).sum(axis=0) < (1 - STEADY_SHARE) * has_data[sampled].sum(axis=0)
     for way in {"S": (1,), "P": (-1,)}.get(patient_position[2:], (1, -1)):
         beyond = _beyond_top(share[::way], bare[::way], spacing_zyx_mm)
         may_be_wider = way < 0 or is_thick(share[::way] * beyond, spacing_zyx_mm)

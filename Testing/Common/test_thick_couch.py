@@ -51,3 +51,10 @@ def test_a_blurred_top_above_a_sharp_floor_is_no_skin():
 def test_solid_water_under_a_round_phantom_stays_with_it():
     phantom = TRUNK | slab(51, 50)
     assert outline((phantom, 10))[phantom].mean() > 0.999
+
+
+def test_the_edge_of_what_was_seen_is_no_couch_top():
+    trunk = (X / 140) ** 2 + (Y / 100) ** 2 + 0 * Z <= 1
+    shown = np.broadcast_to((np.abs(X) < 50) | (np.abs(Y - 68) > 6), trunk.shape)
+    body = images.mask_of(ct_body(scan((trunk, 0)), shown))
+    assert (body ^ trunk).sum() <= 0.004 * trunk.sum()
