@@ -66,7 +66,7 @@ def voxels_to_fill(new_image: sitk.Image) -> NDArray[np.generic]:
 
 def bounding_box(mask: BoolArray, margin_voxels: ArrayLike = 0) -> tuple[slice, ...]:
     """The [z, y, x] slices round a mask that is not empty."""
-    shadow = mask.any(axis=0)
+    shadow = np.asarray(mask.any(axis=0))
     found = map(np.flatnonzero, (mask.any(axis=(1, 2)), shadow.any(axis=1), shadow.any(axis=0)))
     return tuple(
         slice(max(int(indices[0] - margin), 0), min(int(indices[-1] + margin) + 1, size))
