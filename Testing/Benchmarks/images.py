@@ -19,7 +19,7 @@ from Testing.figures import markdown_table, real_data
 SHRINK = 4
 
 
-def measure(work, repeats=2):
+def measure(work, repeats=5):
     rows = []
     for case in (_reading, _converting, _outlining, _similarity, _unshading):
         job, peer, ours, theirs, agreement = case(work)
