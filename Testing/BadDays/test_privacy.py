@@ -10,8 +10,13 @@ import SimpleITK as sitk
 from matplotlib.text import Text
 
 from doseready.main import main
-from DoseReadyLib.files import read_structures
+from DoseReadyLib.files import read_image, read_structures, write_image
 from DoseReadyLib.mask_names import mask_name
+from DoseReadyLib.phase_output import write_phases
+from ScatterCorrectionLib.lung_case import generate_lung_case
+from ScatterCorrectionLib.scanners.rtk import write_scan
+from ScatterCorrectionLib.settings import LungCaseSettings
+from Testing.ScatterCorrection.scanners.exports import examples
 
 WHO = "Zwolinski_8834127_19570314"
 IDENTIFIERS = re.compile(rb"zwolinski|8834127|19570314", re.IGNORECASE)
@@ -72,6 +77,14 @@ def leaks(folder):
     }
 
 
+def leaks_with(folder, results, drawn=()):
+    """Also in what the commands printed and drew."""
+    assert not [result.err for result in results if result.code]
+    printed = [result.out + result.err for result in results]
+    (folder / "printed").write_text(" ".join([*printed, *drawn]), encoding="utf-8")
+    return leaks(folder)
+
+
 @pytest.fixture
 def drawn(monkeypatch):
     """Every text that a plot shows, and whether it would be typeset as a formula."""
@@ -103,10 +116,61 @@ def drawn(monkeypatch):
 def test_nothing_that_a_command_writes_or_prints_names_the_patient(doseready, patient, tmp_path, drawn, command):
     words = [word.replace("WHO", WHO).replace("OUT", str(tmp_path)) for word in command.split()]
     result = doseready(*(patient / word if (patient / word).exists() else word for word in words), "--json")
-    assert result.code == 0, result.err
-    (tmp_path / "printed").write_text(" ".join([result.out, result.err, *drawn]), encoding="utf-8")
-    assert leaks(tmp_path) == {}
+    assert leaks_with(tmp_path, [result], drawn) == {}
     assert not [text for text in drawn if "mathdefault" in text]
+
+
+def test_a_network_and_its_validation_name_no_patient(doseready, patient, tmp_path, drawn):
+    cohort, out = tmp_path / WHO, tmp_path / "out"
+    shutil.copytree(patient, cohort / WHO)
+    run("generate", "--out", tmp_path / "made", "--patients", 1, "--seed", 5, "--spacing-mm", 8, "--aligned")
+    next((tmp_path / "made").iterdir()).rename(cohort / f"{WHO}_2")
+    (cohort / f"{WHO}_2" / "mr_t1.mha").rename(cohort / f"{WHO}_2" / f"mr_{WHO}.mha")
+    quick = (cohort, "--steps", 2, "--no-deformable")
+    results = [
+        doseready("train", *quick, "--out", out / "model", "--json"),
+        doseready("validate", *quick, "--method", "water", "--dose", "none", "--out", out / "report", "--json"),
+    ]
+    assert leaks_with(out, results, drawn) == {}
+
+
+def test_nothing_that_is_made_from_a_cone_beam_scan_names_the_patient(doseready, tmp_path, drawn):
+    case, own, out = generate_lung_case(LungCaseSettings(phases=1, voxel_mm=8)), tmp_path / WHO / WHO, tmp_path / "out"
+    write_scan(case.scan, own / "scan")
+    write_image(case.structures.named("ITV").mask, tmp_path / f"{WHO}_ITV.mha")
+    write_image(case.prior[0], own / "ct")
+    for file in own.rglob("*.dcm"):
+        plant(file)
+    shutil.copytree(own, own.with_name(f"{WHO}_2"))
+    coarse = ("--virtual-spacing-mm", 8, "--registration-spacing-mm", 8)
+    scan = (own / "scan", "--prior", own / "ct", *coarse)
+    plan = ("--structures", tmp_path / f"{WHO}_ITV.mha", "--proton-engine", "pencil-beam", "--dose-spacing-mm", 5)
+    study = (*scan, "--model", out / "net", *plan, "--no-robust", "--no-itv-override")
+    commands = [
+        ("train-scatter", own.parent, "--steps", 2, "--frames-per-scan", 8, *coarse, "--out", out / "net"),
+        ("correct", *scan, "--out", out / "scan"),
+        ("virtual-ct", *scan, "--out", out / "virtual.nrrd"),
+        ("compare-corrections", *study, "--out", out / "study"),
+        ("evaluate-4d", "--reference", own / "ct", "--test", tmp_path / f"{WHO}_4d", *plan, "--out", out / "4d"),
+    ]
+    write_phases([read_image(own / "ct")] * 2, tmp_path / f"{WHO}_4d")
+    assert leaks_with(out, [doseready(*words, "--json") for words in commands], drawn) == {}
+
+
+@pytest.mark.parametrize("vendor", ["Elekta", "TrueBeam", "OBI"])
+def test_a_scanners_export_does_not_pass_on_its_patient(doseready, tmp_path, vendor):
+    folder, out = examples(tmp_path / WHO)[vendor][0], tmp_path / "out"
+    for file in folder.glob("*.xml"):
+        person = f"<Patient><LastName>{WHO}</LastName><ID>{WHO}</ID></Patient>"
+        file.write_text(
+            re.sub(r"(<Patient>.*</Patient>)?(?=<Image>|<SAD>|<CalibratedSAD>)", person, file.read_text(), count=1)
+        )
+        assert WHO in file.read_text()
+    results = [
+        doseready("correct", folder, "--out", out / "scan", "--json"),
+        doseready("reconstruct", folder, "--spacing", 8, "--out", out / "ct.nrrd", "--json"),
+    ]
+    assert leaks_with(out, results) == {}
 
 
 def test_an_earlier_patients_files_do_not_stay_beside_a_new_result(doseready, patient, tmp_path):
