@@ -12,7 +12,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.frames import require_same_frame
 from DoseReadyLib.image_checks import require_finite, require_kind, require_size_within_limit, shows_air_in_hu
 from DoseReadyLib.images import AIR_HU, empty_grid, image_like, transform_points
-from DoseReadyLib.provenance import Provenance, provenance_of, with_provenance
+from DoseReadyLib.provenance import Provenance, labelled, provenance_of, with_provenance
 from DoseReadyLib.rasterize import structure_mask
 from DoseReadyLib.regridding import is_sheared, without_shear
 from DoseReadyLib.scene.motion import RAS_TO_LPS, Motion
@@ -63,7 +63,7 @@ class Frame:
         elif is_sheared(image):
             image = without_shear(image, outside)
         self._admit(provenance, role)
-        return with_provenance(sitk.Cast(image, sitk.sitkFloat32) if kind == "RTDOSE" else image, provenance)
+        return labelled(sitk.Cast(image, sitk.sitkFloat32) if kind == "RTDOSE" else image, provenance)
 
     def structures(self, node: Any, role: str = "structure set") -> StructureSet:
         own = own_structures(node, role)

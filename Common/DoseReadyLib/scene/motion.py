@@ -17,14 +17,13 @@ RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SMALL_MASK_VOXELS = 500_000
 
 
-def place(image: sitk.Image, index_to_lps: FloatArray) -> sitk.Image:
-    """The same voxels with another geometry."""
+def _placed(new_image: sitk.Image, index_to_lps: FloatArray) -> sitk.Image:
+    """The image itself, with another geometry."""
     spacing = np.linalg.norm(index_to_lps[:3, :3], axis=0)
-    placed = sitk.Image(image)
-    placed.SetSpacing(spacing.tolist())
-    placed.SetDirection((index_to_lps[:3, :3] / spacing).ravel().tolist())
-    placed.SetOrigin(index_to_lps[:3, 3].tolist())
-    return placed
+    new_image.SetSpacing(spacing.tolist())
+    new_image.SetDirection((index_to_lps[:3, :3] / spacing).ravel().tolist())
+    new_image.SetOrigin(index_to_lps[:3, 3].tolist())
+    return new_image
 
 
 def image_from_vtk(imageData: Any, ijkToRas: Any) -> sitk.Image:
@@ -32,7 +31,7 @@ def image_from_vtk(imageData: Any, ijkToRas: Any) -> sitk.Image:
     voxels = numpy_support.vtk_to_numpy(imageData.GetPointData().GetScalars())
     index_to_lps = RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(ijkToRas)
     index_to_lps[:3, 3] = transform_points(index_to_lps, imageData.GetExtent()[::2])
-    return place(sitk.GetImageFromArray(voxels.reshape(imageData.GetDimensions()[::-1])), index_to_lps)
+    return _placed(sitk.GetImageFromArray(voxels.reshape(imageData.GetDimensions()[::-1])), index_to_lps)
 
 
 def vtk_voxels(image: sitk.Image) -> Any:
@@ -84,7 +83,7 @@ class Motion:
 
     def image(self, image: sitk.Image, outside: float) -> sitk.Image:
         if self.matrix is not None and self.keeps_voxels(image):
-            return image if self.is_identity else place(image, self.matrix @ index_to_patient(image))
+            return image if self.is_identity else _placed(sitk.Image(image), self.matrix @ index_to_patient(image))
         return self._resampled(image, outside)
 
     def mask(self, mask: sitk.Image) -> sitk.Image:

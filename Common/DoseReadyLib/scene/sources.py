@@ -23,7 +23,7 @@ from DoseReadyLib.errors import InputError
 from DoseReadyLib.files import read_dose, read_image
 from DoseReadyLib.image_files import image_suffix
 from DoseReadyLib.images import index_to_patient, transform_points
-from DoseReadyLib.provenance import METADATA_KEY, Provenance, provenance_of, with_provenance
+from DoseReadyLib.provenance import METADATA_KEY, Provenance, labelled, provenance_of, with_provenance
 from DoseReadyLib.scene import hierarchy
 from DoseReadyLib.scene.motion import RAS_TO_LPS, Motion, image_from_vtk
 
@@ -52,7 +52,7 @@ def own_image(volumeNode: Any, role: str) -> sitk.Image:
     image = voxels_of(volumeNode, role)
     if recorded := volumeNode.GetAttribute(PROVENANCE_ATTRIBUTE):
         corners_mm = np.array(json.loads(volumeNode.GetAttribute(CORNERS_ATTRIBUTE)))
-        image = _labelled(image, Provenance.from_json(recorded), _lies_at(image, corners_mm), role)
+        image = _attributed(image, Provenance.from_json(recorded), _lies_at(image, corners_mm), role)
     elif files := hierarchy.slice_files(volumeNode):
         headers = [_header(file) for file in files]
         if headers[0].get("Modality") == "RTDOSE":
@@ -68,7 +68,7 @@ def own_image(volumeNode: Any, role: str) -> sitk.Image:
         image = with_provenance(image, notes=(note,))
     else:
         image = _with_header_of_file(volumeNode, image, role)
-    return with_provenance(image, source=volumeNode.GetName())
+    return labelled(image, dataclasses.replace(provenance_of(image), source=volumeNode.GetName()))
 
 
 def voxels_of(volumeNode: Any, role: str) -> sitk.Image:
@@ -96,7 +96,7 @@ def _imported_series(volumeNode: Any, image: sitk.Image, headers: list[Any], rol
         provenance_from(headers[0], file), instance_uids=tuple(hierarchy.instance_uids(volumeNode))
     )
     if "PerFrameFunctionalGroupsSequence" in headers[0]:
-        return _labelled(image, provenance, _lies_at(image, _corner_voxels_mm(read_image(file))[:4]), role)
+        return _attributed(image, provenance, _lies_at(image, _corner_voxels_mm(read_image(file))[:4]), role)
     with parsing(file):
         is_in_place = any(_lies_at(image, _plane_corners_mm(header)) for header in (headers[0], headers[-1]))
         places_mm = np.array([position_mm(header) for header in headers]) @ PlaneGeometry.of(*[headers[0]] * 2).axes
@@ -110,7 +110,7 @@ def _imported_series(volumeNode: Any, image: sitk.Image, headers: list[Any], rol
         series = read_image(file)
         note = f"The {role}'s slices are irregular or tilted, so it was read from its DICOM files."
         return with_provenance(series, notes=(*provenance_of(series).notes, note))
-    return _labelled(image, provenance, is_in_place, role)
+    return _attributed(image, provenance, is_in_place, role)
 
 
 def _is_as_stored(image: sitk.Image, headers: list[Any]) -> bool:
@@ -149,7 +149,7 @@ def _imported_dose(image: sitk.Image, candidates: list[Path], role: str) -> sitk
     provenance = provenance_of(whole)
     notes = (*provenance.notes, f"The {role} was changed after its import, and is taken as it is now.")
     # With no stated modality, its values have to look like Gy.
-    return _labelled(image, dataclasses.replace(provenance, modality="", notes=notes), is_in_place, role)
+    return _attributed(image, dataclasses.replace(provenance, modality="", notes=notes), is_in_place, role)
 
 
 def _holds(voxels: FloatArray, stored: FloatArray) -> bool:
@@ -163,7 +163,7 @@ def _with_header_of_file(volumeNode: Any, image: sitk.Image, role: str) -> sitk.
     with suppress(InputError, RuntimeError):  # The file may have gone or changed since it was loaded.
         if image_suffix(file) and _has_our_header(file):
             stored = read_image(file)
-            return _labelled(image, provenance_of(stored), _lies_at(image, _corner_voxels_mm(stored)[:4]), role)
+            return _attributed(image, provenance_of(stored), _lies_at(image, _corner_voxels_mm(stored)[:4]), role)
     return image
 
 
@@ -176,9 +176,10 @@ def _has_our_header(file: Path) -> bool:
     )
 
 
-def _labelled(image: sitk.Image, provenance: Provenance, is_in_place: bool, role: str) -> sitk.Image:
+def _attributed(image: sitk.Image, provenance: Provenance, is_in_place: bool, role: str) -> sitk.Image:
+    """`image` is a copy of the node's voxels, and may be changed."""
     if is_in_place or not provenance.frame_of_reference_uid:
-        return with_provenance(image, provenance)
+        return labelled(image, provenance)
     note = f"The {role} was moved or resampled in Slicer, so it has left its DICOM frame of reference."
     return with_provenance(image, provenance, frame_of_reference_uid="", notes=(*provenance.notes, note))
 

@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from DoseReadyLib.provenance import Provenance, provenance_of, with_provenance
+from DoseReadyLib.provenance import Provenance, labelled, provenance_of
 from DoseReadyLib.structures import Override, Structure, StructureSet
 
 _RECORDS: dict[str, type] = {record.__name__: record for record in (Provenance, Override, Structure, StructureSet)}
@@ -21,12 +21,12 @@ _RECORDS: dict[str, type] = {record.__name__: record for record in (Provenance, 
 def write_value(value: Any, stem: Path) -> None:
     arrays: list[NDArray[Any]] = []
     stem.with_suffix(".json").write_text(json.dumps(_encoded(value, arrays)), encoding="utf-8")
-    np.savez(stem.with_suffix(".npz"), *arrays)
+    for number, array in enumerate(arrays):
+        np.save(stem.with_suffix(f".{number}.npy"), array, allow_pickle=False)
 
 
 def read_value(stem: Path) -> Any:
-    with np.load(stem.with_suffix(".npz"), allow_pickle=False) as arrays:
-        return _decoded(json.loads(stem.with_suffix(".json").read_text(encoding="utf-8")), arrays)
+    return _decoded(json.loads(stem.with_suffix(".json").read_text(encoding="utf-8")), stem)
 
 
 def _encoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
@@ -44,7 +44,7 @@ def _encoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
             return ["dict", {key: _encoded(item, arrays) for key, item in value.items()}]
         case np.ndarray():
             arrays.append(value)
-            return ["array", f"arr_{len(arrays) - 1}"]
+            return ["array", len(arrays) - 1]
         case sitk.Image():
             geometry = (value.GetOrigin(), value.GetSpacing(), value.GetDirection())
             return ["image", _encoded((sitk.GetArrayViewFromImage(value), *geometry, provenance_of(value)), arrays)]
@@ -54,25 +54,25 @@ def _encoded(value: Any, arrays: list[NDArray[Any]]) -> Any:
     raise TypeError(f"A {type(value).__name__} cannot be sent between processes.")
 
 
-def _decoded(value: Any, arrays: Any) -> Any:
+def _decoded(value: Any, stem: Path) -> Any:
     match value:
         case ["path", text]:
             return Path(text)
         case ["list", items]:
-            return [_decoded(item, arrays) for item in items]
+            return [_decoded(item, stem) for item in items]
         case ["tuple", items]:
-            return tuple(_decoded(item, arrays) for item in items)
+            return tuple(_decoded(item, stem) for item in items)
         case ["dict", items]:
-            return {key: _decoded(item, arrays) for key, item in items.items()}
-        case ["array", name]:
-            return arrays[name]
+            return {key: _decoded(item, stem) for key, item in items.items()}
+        case ["array", number]:
+            return np.load(stem.with_suffix(f".{number}.npy"), allow_pickle=False)
         case ["image", parts]:
-            voxels, origin, spacing, direction, provenance = _decoded(parts, arrays)
+            voxels, origin, spacing, direction, provenance = _decoded(parts, stem)
             image = sitk.GetImageFromArray(voxels)
             image.SetOrigin(origin)
             image.SetSpacing(spacing)
             image.SetDirection(direction)
-            return with_provenance(image, provenance)
+            return labelled(image, provenance)
         case [record, fields]:
-            return _RECORDS[record](**_decoded(fields, arrays))
+            return _RECORDS[record](**_decoded(fields, stem))
     return value
