@@ -1,5 +1,6 @@
 """The elements of tissue, phantoms and implants."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -9,6 +10,12 @@ class Element:
     atomic_mass: float
     mean_excitation_ev: float
     """Within a liquid or solid compound, by the rule of ICRU Report 37."""
+
+    @property
+    def scattering_per_mass(self) -> float:
+        """In proportion to the inverse of Gottschalk's scattering length (arXiv:0908.1413)."""
+        z, a = self.atomic_number, self.atomic_mass
+        return z**2 / a * (2 * math.log(33219 * (a * z) ** (-1 / 3)) - 1)
 
 
 ELEMENTS = {

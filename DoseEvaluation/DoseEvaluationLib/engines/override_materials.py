@@ -9,7 +9,7 @@ from DoseEvaluationLib.engines import tissues
 from DoseEvaluationLib.engines.densities import WORDS, Quantity, converted, tissue_indices
 from DoseEvaluationLib.engines.elements import ELEMENTS
 from DoseEvaluationLib.engines.matter import Material
-from DoseEvaluationLib.engines.tissues import TISSUES, WATER, Tissue, stopping_number
+from DoseEvaluationLib.engines.tissues import TISSUES, WATER, Tissue, stopping_number_ratio
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.structures import Override
 
@@ -71,7 +71,7 @@ def material_of(name: str, override: Override) -> Material:
     given = next(q for q in ("electron_density", *WORDS) if q in stated)
     values = {wanted: float(converted(stated[given], given, wanted)) for wanted in WORDS}
     if excitation_ev:
-        values["stopping_power"] = values["electron_density"] * _stopping_per_electron(excitation_ev)
+        values["stopping_power"] = values["electron_density"] * float(stopping_number_ratio(excitation_ev))
     values |= stated
     return Material(name, values, int(tissue_indices(values["mass_density"])))
 
@@ -80,14 +80,10 @@ def _of_composition(stated: dict[Quantity, float], tissue: Tissue, excitation_ev
     per_electron: dict[Quantity, float] = {
         "electron_density": 1.0,
         "mass_density": 1 / tissue.electrons_per_mass,
-        "stopping_power": _stopping_per_electron(excitation_ev),
+        "stopping_power": float(stopping_number_ratio(excitation_ev)),
     }
     electrons = next(stated[quantity] / ratio for quantity, ratio in per_electron.items() if quantity in stated)
     return {quantity: electrons * ratio for quantity, ratio in per_electron.items()}
-
-
-def _stopping_per_electron(excitation_ev: float) -> float:
-    return float(stopping_number(excitation_ev) / stopping_number(WATER.mean_excitation_ev))
 
 
 def _named(material: str) -> Tissue | None:

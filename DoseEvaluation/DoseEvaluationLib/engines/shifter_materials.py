@@ -1,12 +1,10 @@
 """What range shifters are made of. Densities, compositions and excitation energies are those of ICRU 49."""
 
 import functools
-import math
 from dataclasses import dataclass
 
-from DoseEvaluationLib.engines import proton_physics as physics
 from DoseEvaluationLib.engines.elements import ELEMENTS
-from DoseEvaluationLib.engines.tissues import TISSUES
+from DoseEvaluationLib.engines.tissues import TISSUES, Tissue
 
 REFERENCE_MEV = 150.0
 
@@ -21,12 +19,8 @@ class Material:
     @functools.cached_property
     def stopping_power(self) -> float:
         """Relative to water."""
-        electrons = sum(share * z / a for share, z, a in self._elements)
-        own, water = (
-            float(physics.stopping_number(REFERENCE_MEV, mev))
-            for mev in (self.mean_excitation_ev * 1e-6, physics.MEAN_EXCITATION_MEV)
-        )
-        return self.density_g_per_cm3 * electrons / physics.WATER_ELECTRONS_PER_NUCLEON * own / water
+        tissue = Tissue(self.name, dict(self.mass_fractions), self.mean_excitation_ev)
+        return self.density_g_per_cm3 * float(tissue.mass_stopping_ratio(REFERENCE_MEV))
 
     @functools.cached_property
     def relative_scattering(self) -> float:
@@ -35,14 +29,8 @@ class Material:
 
     @functools.cached_property
     def _scattering(self) -> float:
-        """In proportion to the inverse of Gottschalk's scattering length (arXiv:0908.1413)."""
-        return self.density_g_per_cm3 * sum(
-            share * z**2 / a * (2 * math.log(33219 * (a * z) ** (-1 / 3)) - 1) for share, z, a in self._elements
-        )
-
-    @property
-    def _elements(self) -> list[tuple[float, int, float]]:
-        return [(share, ELEMENTS[of].atomic_number, ELEMENTS[of].atomic_mass) for of, share in self.mass_fractions]
+        per_mass = sum(share * ELEMENTS[symbol].scattering_per_mass for symbol, share in self.mass_fractions)
+        return self.density_g_per_cm3 * per_mass
 
 
 def _from_tissues(name: str) -> Material:

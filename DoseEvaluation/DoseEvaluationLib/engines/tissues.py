@@ -6,11 +6,10 @@ Tissues: Schneider, Bortfeld and Schlegel, Phys Med Biol 45 (2000) 459. Other ma
 import math
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from DoseEvaluationLib.engines.elements import ELEMENTS
-from DoseEvaluationLib.engines.proton_physics import ELECTRON_MEV, PROTON_MEV
+from DoseEvaluationLib.engines.proton_physics import stopping_number
 from DoseReadyLib.arrays import FloatArray
 
 REFERENCE_MEV = 100.0
@@ -37,14 +36,13 @@ class Tissue:
 
     def mass_stopping_ratio(self, energy_mev: ArrayLike = REFERENCE_MEV) -> FloatArray:
         """Proton stopping power for a unit of mass, relative to water's, by Bethe's formula (above 1 MeV)."""
-        ours, waters = (stopping_number(tissue.mean_excitation_ev, energy_mev) for tissue in (self, WATER))
-        return self.electrons_per_mass * ours / waters
+        return self.electrons_per_mass * stopping_number_ratio(self.mean_excitation_ev, energy_mev)
 
 
-def stopping_number(mean_excitation_ev: float, energy_mev: ArrayLike = REFERENCE_MEV) -> FloatArray:
-    """The bracket of Bethe's formula."""
-    gamma = 1 + np.asarray(energy_mev) / PROTON_MEV
-    return np.log(2e6 * ELECTRON_MEV * (gamma**2 - 1) / mean_excitation_ev) - (1 - gamma**-2)
+def stopping_number_ratio(mean_excitation_ev: float, energy_mev: ArrayLike = REFERENCE_MEV) -> FloatArray:
+    """Stopping power for an electron, relative to water's."""
+    ours, waters = (stopping_number(energy_mev, ev * 1e-6) for ev in (mean_excitation_ev, WATER.mean_excitation_ev))
+    return ours / waters
 
 
 def compound(

@@ -23,12 +23,6 @@ def tissue_rates() -> FloatArray:
 
 
 def _per_mass(mass_fractions: Mapping[str, float]) -> FloatArray:
-    """The first is in proportion to the inverse of Gottschalk's scattering length (arXiv:0908.1413)."""
-    share, z, a = np.array(
-        [
-            (part, ELEMENTS[symbol].atomic_number, ELEMENTS[symbol].atomic_mass)
-            for symbol, part in mass_fractions.items()
-        ]
-    ).T
-    scattering = z**2 * (2 * np.log(33219 * (a * z) ** (-1 / 3)) - 1)
-    return np.array([scattering, (z > 1) * a**MASS_NUMBER_POWER, z == 1]) @ (share / a)
+    elements = [ELEMENTS[symbol] for symbol in mass_fractions]
+    z, a, scattering = np.array([(one.atomic_number, one.atomic_mass, one.scattering_per_mass) for one in elements]).T
+    return np.array([scattering, (z > 1) * a**MASS_NUMBER_POWER / a, (z == 1) / a]) @ list(mass_fractions.values())
