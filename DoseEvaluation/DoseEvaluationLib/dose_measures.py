@@ -8,8 +8,8 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_points import Profile, dose_profile, point_doses_gy
 from DoseEvaluationLib.dvh import dose_volume_histograms, dvh_notes
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.goals import GoalResult, check_goals, goals_of, require_checkable
-from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.metric_settings import DvhSettings
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.provenance import named, provenance_of

@@ -7,8 +7,9 @@ from typing import Any
 import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_measures import DoseMeasures
+from DoseEvaluationLib.dvh_results import Dvh
+from DoseEvaluationLib.gamma_results import GammaResult
 from DoseEvaluationLib.goals import GoalResult
-from DoseEvaluationLib.metric_results import Dvh, GammaResult
 
 Figures = Mapping[str, float | None]
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import SimpleITK as sitk
 
+from DoseEvaluationLib.coverage_text import percent_text
 from DoseEvaluationLib.dose_checks import finite_gy
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.dvh_sampling import extremes_on_edges, extremes_with_voxels, sample_evenly
-from DoseEvaluationLib.metric_results import Dvh, percent_text
 from DoseEvaluationLib.solids import Solid, solid_of, solid_of_mask
 from DoseReadyLib import devices, progress
 from DoseReadyLib.arrays import FloatArray

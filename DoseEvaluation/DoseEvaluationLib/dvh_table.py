@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from DoseEvaluationLib.dose_points import Profile
-from DoseEvaluationLib.metric_results import Dvh
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.metric_settings import DvhSettings
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.outputs import new_output

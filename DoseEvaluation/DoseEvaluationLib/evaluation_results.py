@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_record import DoseRecord
 from DoseEvaluationLib.dose_results import DoseComparison
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.evaluation_settings import (
     FILE_SETTINGS,
@@ -18,8 +19,8 @@ from DoseEvaluationLib.evaluation_settings import (
     OF_PROTONS,
     EvaluationSettings,
 )
+from DoseEvaluationLib.gamma_results import GammaResult
 from DoseEvaluationLib.image_results import ImageComparison
-from DoseEvaluationLib.metric_results import Dvh, GammaResult
 from DoseEvaluationLib.noise_floor import NoiseFloor
 from DoseEvaluationLib.photon_paths import PhotonPaths
 from DoseEvaluationLib.plan_summary import plan_summary

@@ -4,8 +4,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_checks import comparable_gy
+from DoseEvaluationLib.gamma_results import GammaResult
 from DoseEvaluationLib.gamma_search import Vector, search_on_cpu
-from DoseEvaluationLib.metric_results import GammaResult
 from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseReadyLib import devices, progress
 from DoseReadyLib.arrays import BoolArray, FloatArray

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_points import point_doses_gy
 from DoseEvaluationLib.gamma import gamma
-from DoseEvaluationLib.metric_results import GammaPart, GammaResult
+from DoseEvaluationLib.gamma_results import GammaPart, GammaResult
 from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError

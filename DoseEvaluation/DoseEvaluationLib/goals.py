@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.goal_files import read_goals
 from DoseEvaluationLib.goal_text import INDICES, Goal, parse_goals
-from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.metric_settings import GIVE_PRESCRIPTION, DvhSettings
 from DoseReadyLib.errors import InputError
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import SimpleITK as sitk
 
+from DoseEvaluationLib.coverage_text import percent_text
 from DoseEvaluationLib.engines.calibration import GENERIC, STOPPING_POWER_SCALE, Calibration
 from DoseEvaluationLib.image_lines import CtPair, middle_mm, path_lengths, profiles
 from DoseEvaluationLib.image_results import ImageComparison, SurfaceDistances
 from DoseEvaluationLib.image_settings import SYNTHRAD_RANGE_HU, TISSUES, ImageSettings
-from DoseEvaluationLib.metric_results import percent_text
 from DoseEvaluationLib.similarity import BOX, GAUSSIAN, ssim_and_ms_ssim
 from DoseEvaluationLib.stopping_power_images import on_one_scale
 from DoseEvaluationLib.surface_distances import surface_distances

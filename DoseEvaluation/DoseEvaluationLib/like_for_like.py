@@ -7,10 +7,10 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+from DoseEvaluationLib.coverage_text import percent_text
 from DoseEvaluationLib.evaluation_results import LikeForLike, Step
 from DoseEvaluationLib.evaluation_settings import LikeForLikeSettings
 from DoseEvaluationLib.matching import with_matched_gas, with_matched_outline
-from DoseEvaluationLib.metric_results import percent_text
 from DoseEvaluationLib.placement import Outlined, Placement, place, rigid_matrix
 from DoseEvaluationLib.shared_anatomy import SharedAnatomy, outlined, share_placed
 from DoseReadyLib import progress

@@ -7,13 +7,13 @@ import numpy as np
 import SimpleITK as sitk
 
 from DoseEvaluationLib.dvh import dose_volume_histograms, dvh_notes
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.evaluation import evaluate
 from DoseEvaluationLib.evaluation_results import Evaluation
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
 from DoseEvaluationLib.goal_text import parse_goals
 from DoseEvaluationLib.goals import check_goals, goals_of
 from DoseEvaluationLib.ion_plan import IonPlan
-from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.phase_figures import CURVE_PERCENTS, DoseFigures
 from DoseEvaluationLib.phase_interplay import InterplaySums
 from DoseEvaluationLib.phase_motion import Match, Motion, find_motion

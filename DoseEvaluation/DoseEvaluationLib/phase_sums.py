@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_accumulation import Accumulator
-from DoseEvaluationLib.metric_results import Dvh
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.phase_motion import Motion
 
 

@@ -8,10 +8,11 @@ import SimpleITK as sitk
 
 from DoseEvaluationLib.dose_checks import finite_gy
 from DoseEvaluationLib.dvh import dose_volume_histograms
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.gamma import gamma
+from DoseEvaluationLib.gamma_results import GammaResult
 from DoseEvaluationLib.headline_figures import TARGET_DOSES
 from DoseEvaluationLib.ion_plan import RBE
-from DoseEvaluationLib.metric_results import Dvh, GammaResult
 from DoseEvaluationLib.metric_settings import GammaSettings
 from DoseReadyLib import progress
 from DoseReadyLib.errors import InputError

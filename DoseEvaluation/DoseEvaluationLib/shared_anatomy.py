@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from DoseEvaluationLib.metric_results import percent_text
+from DoseEvaluationLib.coverage_text import percent_text
 from DoseEvaluationLib.placement import Outlined, Placement
 from DoseReadyLib.arrays import BoolArray, FloatArray
 from DoseReadyLib.body import ct_body, without_couch

@@ -6,10 +6,10 @@ from typing import Any
 import SimpleITK as sitk
 
 from DoseEvaluationLib.dvh import dose_volume_histograms, dvh_notes
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.external import external_body
 from DoseEvaluationLib.goals import GoalResult, check_goals
 from DoseEvaluationLib.ion_plan import IonBeam, IonPlan
-from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.optimisation.aims import aims_of
 from DoseEvaluationLib.plan_settings import ErrorSettings, PlanSettings
 from DoseEvaluationLib.plan_summary import plan_summary

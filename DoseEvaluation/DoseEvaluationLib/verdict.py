@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from DoseEvaluationLib import bone_probe
+from DoseEvaluationLib.coverage_text import percent_text
 from DoseEvaluationLib.dose_pair import DosePair
 from DoseEvaluationLib.dose_results import DoseComparison
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.evaluation_results import Check, InputRecord, Target, Verdict
 from DoseEvaluationLib.evaluation_settings import Tolerances
+from DoseEvaluationLib.gamma_results import GammaResult
 from DoseEvaluationLib.headline_figures import TARGET_CHECKS, TARGET_DOSES
-from DoseEvaluationLib.metric_results import Dvh, GammaResult, percent_text
 from DoseEvaluationLib.noise_floor import NoiseFloor
 from DoseEvaluationLib.range_comparison import JUDGED_PERCENTILE, BeamRange, RangeComparison
 from DoseReadyLib.images import values_of

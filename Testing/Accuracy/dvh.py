@@ -8,8 +8,8 @@ import numpy as np
 import openpyxl
 from scipy.spatial.transform import Rotation
 
+from DoseEvaluationLib.coverage_text import percent_text
 from DoseEvaluationLib.dvh import dose_volume_histograms
-from DoseEvaluationLib.metric_results import percent_text
 from DoseReadyLib.files import read_dose, read_structures
 from DoseReadyLib.structures import StructureSet
 from Testing.Accuracy._smooth_shapes import SHAPES

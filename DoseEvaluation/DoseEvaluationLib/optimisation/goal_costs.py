@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.goal_text import INDICES, VOLUMES, Goal
-from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.optimisation.samples import Samples
 from DoseReadyLib.arrays import FloatArray
 

@@ -14,10 +14,10 @@ from scipy import ndimage
 
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.dvh import dose_volume_histograms
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.engines.choice import proton_engine_for
 from DoseEvaluationLib.engines.medium import Medium
 from DoseEvaluationLib.ion_plan import IonPlan
-from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.optimisation.fields import Field
 from DoseEvaluationLib.optimisation.objective import Objective
 from DoseEvaluationLib.optimisation.solver import PRESCRIBED_PERCENTILES, Solver

@@ -8,8 +8,8 @@ from typing import Any
 
 import jinja2
 
+from DoseEvaluationLib.coverage_text import percent_text
 from DoseEvaluationLib.evaluation_settings import EvaluationSettings
-from DoseEvaluationLib.metric_results import percent_text
 
 TEMPLATES = Path(__file__).parent / "templates"
 FIGURE_NAMES = {

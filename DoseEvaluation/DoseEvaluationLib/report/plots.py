@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from DoseEvaluationLib.dose_results import DoseComparison
 from DoseEvaluationLib.evaluation_results import Evaluation
-from DoseEvaluationLib.metric_results import GammaResult
+from DoseEvaluationLib.gamma_results import GammaResult
 from DoseEvaluationLib.report.style import GRID, LINE, WIDTH_INCHES
 
 MOST_CURVES = 10

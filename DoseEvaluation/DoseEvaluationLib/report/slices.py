@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
 from DoseEvaluationLib.evaluation_results import Evaluation
-from DoseEvaluationLib.metric_results import GammaResult
+from DoseEvaluationLib.gamma_results import GammaResult
 from DoseEvaluationLib.report.style import WIDTH_INCHES
 from DoseEvaluationLib.report.views import PLANES, View, points_mm, view_of
 from DoseEvaluationLib.reproduction import Reproduction

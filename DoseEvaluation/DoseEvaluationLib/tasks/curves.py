@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from DoseEvaluationLib.metric_results import Dvh
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseReadyLib.arrays import FloatArray
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ import SimpleITK as sitk
 from DoseEvaluationLib.dose_record import DoseRecord
 from DoseEvaluationLib.dose_settings import DoseSettings
 from DoseEvaluationLib.dvh import dose_volume_histograms
+from DoseEvaluationLib.dvh_results import Dvh
 from DoseEvaluationLib.engines.medium import medium_of
 from DoseEvaluationLib.evaluation_results import Target
-from DoseEvaluationLib.metric_results import Dvh
 from DoseEvaluationLib.plan_settings import PlanSettings
 from DoseEvaluationLib.planning import plan_and_dose
 from DoseEvaluationLib.plans import Plan
