@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from DoseReadyLib import morphology
 from DoseReadyLib.arrays import BoolArray, FloatArray
-from DoseReadyLib.couch import LEAST_HOLLOW_MM, couch_region, is_thick
+from DoseReadyLib.couch import LEAST_HOLLOW_MM, are_rails, couch_region, is_thick
 from DoseReadyLib.errors import InputError
 from DoseReadyLib.images import AIR_HU, above, hu_of, image_like, resample_mask, spacing_zyx_mm
 from DoseReadyLib.no_data import NO_DATA_HU, no_data
@@ -37,12 +37,13 @@ def ct_body(ct: sitk.Image, shown: BoolArray | None = None) -> sitk.Image:
     """
     turned = morphology.upright(ct)
     hu, spacing = sitk.GetArrayViewFromImage(turned), spacing_zyx_mm(turned)
-    couch = _couch(hu, ~no_data(turned) if shown is None else shown, spacing, provenance_of(ct).patient_position)
+    position = provenance_of(ct).patient_position
+    couch = _couch(hu, ~no_data(turned) if shown is None else shown, spacing, position)
     light = ~above(hu, SKIN_HU)
     solid = ~(light | couch)
     air_hu = float(np.clip(hu.min(), AIR_HU, DENSEST_AIR_HU))
     solid |= _lung_slabs(above(hu, air_hu + SLAB_ABOVE_AIR_HU) & light, solid, spacing)
-    core = _thick_parts(morphology.opened(solid, SHELL_RADIUS_MM, spacing), spacing)
+    core = _thick_parts(morphology.opened(solid, SHELL_RADIUS_MM, spacing), spacing, position)
     if not core.any():
         raise InputError(f"The {named(ct, 'CT')} shows no body: nothing solid is denser than {SKIN_HU:.0f} HU.")
     tissue = solid & morphology.dilated(core, max(SHELL_RADIUS_MM / 2, *spacing[1:]), spacing)
@@ -74,13 +75,14 @@ def _couch(hu: FloatArray, shown: BoolArray, spacing: FloatArray, position: str)
     return couch & (not is_thick(couch & (np.abs(hu[len(hu) // 2]) < WATER_LIKE_HU), spacing))
 
 
-def _thick_parts(solid: BoolArray, spacing: FloatArray) -> BoolArray:
+def _thick_parts(solid: BoolArray, spacing: FloatArray, position: str) -> BoolArray:
     """The largest part, others as thick as a limb, and a phantom's slabs of its own width; not a couch's rails."""
     parts = Parts(solid)
     keep = parts.touching(morphology.eroded(solid, LIMB_RADIUS_MM, spacing))
     if parts.count:
         widths, largest = np.transpose(parts.boxes())[:, 2], parts.sizes().argmax()
         is_whole = widths[largest, 0] > 0 and widths[largest, 1] < solid.shape[2]
+        keep &= ~are_rails(parts, spacing, position)
         keep |= is_whole & (np.abs(widths - widths[largest]) <= 1).all(axis=1)
         keep[largest] = True
     return parts.mask(keep)

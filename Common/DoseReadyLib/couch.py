@@ -4,6 +4,7 @@ import numpy as np
 
 from DoseReadyLib.arrays import BoolArray, FloatArray, IntArray
 from DoseReadyLib.morphology import filled
+from DoseReadyLib.parts import Parts
 
 STEADY_SHARE = 0.85
 """A couch is the same in every slice; anatomy is not."""
@@ -17,6 +18,7 @@ MIN_RADIUS_MM = 250.0
 MAX_SLOPE = 0.1
 SAMPLED_SLICES = 90
 FLAT_SHARE = 0.95
+WIDEST_RAIL_MM = 50.0
 
 
 def couch_region(solid: BoolArray, has_data: BoolArray, spacing_zyx_mm: FloatArray, patient_position: str) -> BoolArray:
@@ -26,7 +28,7 @@ def couch_region(solid: BoolArray, has_data: BoolArray, spacing_zyx_mm: FloatArr
     sampled = slice(None, None, len(solid) // SAMPLED_SLICES + 1)
     # What was not seen is not bare: the edge of the data within a patient would pass for a top.
     bare = filled(solid[sampled]).sum(axis=0) < (1 - STEADY_SHARE) * has_data[sampled].sum(axis=0)
-    for way in {"S": (1,), "P": (-1,)}.get(patient_position[2:], (1, -1)):
+    for way in _ways_to_couch(patient_position):
         beyond = _beyond_top(share[::way], bare[::way], spacing_zyx_mm)
         may_be_wider = way < 0 or is_thick(share[::way] * beyond, spacing_zyx_mm)
         if beyond.any() and not _is_slab_of_a_stack(share[::way] >= 0.5, beyond, may_be_wider):
@@ -34,11 +36,26 @@ def couch_region(solid: BoolArray, has_data: BoolArray, spacing_zyx_mm: FloatArr
     return np.zeros(share.shape, bool)
 
 
+def are_rails(parts: Parts, spacing_zyx_mm: FloatArray, patient_position: str) -> BoolArray:
+    """The narrow parts that lie lower than the largest one reaches, where no limb can."""
+    if not parts.count:
+        return np.zeros(0, bool)
+    boxes = np.transpose(parts.boxes())
+    rows, largest = boxes[:, 1], parts.sizes().argmax()
+    is_lower = [way * rows.mean(axis=1) > (way * rows[largest]).max() for way in _ways_to_couch(patient_position)]
+    return np.any(is_lower, axis=0) & (np.ptp(boxes[:, 1:], axis=2) * spacing_zyx_mm[1:] <= WIDEST_RAIL_MM).all(axis=1)
+
+
 def is_thick(couch_share: FloatArray | BoolArray, spacing_zyx_mm: FloatArray) -> bool:
     """In the middle, given the share of the slices in which each [y, x] is solid couch."""
     rows = couch_share.sum(axis=0)
     middle = round(np.average(np.arange(len(rows)), weights=rows)) if rows.any() else 0
     return bool(rows[middle] * spacing_zyx_mm[1] > THIN_MM)
+
+
+def _ways_to_couch(patient_position: str) -> tuple[int, ...]:
+    """Along y."""
+    return {"S": (1,), "P": (-1,)}.get(patient_position[2:], (1, -1))
 
 
 def _is_slab_of_a_stack(solid: BoolArray, beyond: BoolArray, may_be_wider: bool) -> bool:

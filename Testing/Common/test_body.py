@@ -44,6 +44,11 @@ def test_a_couch_is_no_part_of_the_body(couch):
     assert (outline((couch, 200), (TRUNK, 0)) ^ TRUNK).sum() <= 0.003 * TRUNK.sum()
 
 
+def test_thick_rails_under_the_patient_are_no_limbs_but_a_wrist_at_their_side_is():
+    rails, wrist = (np.abs(np.abs(X) - 150) < 16) & (np.abs(Y - 112) < 16), (X - 172) ** 2 + (Y - 70) ** 2 < 20**2
+    assert (outline((rails, 200), (TRUNK | wrist, 0)) == TRUNK | wrist).all()
+
+
 def test_lungs_are_inside_the_body_even_where_the_image_cuts_them():
     ct = scan((TRUNK, 0), ((np.abs(X) - 60) ** 2 + Y**2 < 45**2, -780))
     assert (images.mask_of(ct_body(ct)) == TRUNK).all()

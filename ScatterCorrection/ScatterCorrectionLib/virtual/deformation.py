@@ -19,6 +19,8 @@ TRUNCATION_MM = 18.0
 """Where the field of view cuts the body, this much more of its rim is too bright or too dark to trust."""
 DEEP_MM = 9.0
 """Air at the rim, this far under the planned skin, is taken for shading or gas and not for the outside of the body."""
+MURKY_HU, MURKY_RADIUS_MM, MURKY_REACH_MM = (-850.0, -450.0), 3.0, 45.0
+"""Skin passes from air to tissue at once. A thick layer between the two, near a dark rim, is shaded tissue."""
 BETWEEN_DAYS = flow.Model(noise_hu=30.0, stiffness=0.3, yield_strain=0.1)
 
 
@@ -81,11 +83,14 @@ def _near_the_cut(day: Day, moved: Volume, planned: Volume, shared: BoolArray) -
     `planned` is the prior without the deformation, which a false skin would draw in until it looked true.
     """
     gain, offset = overall_levels(day.image.values[shared], moved.values[shared])
-    solid = day.image.values > gain * SKIN_HU + offset
+    hu = (day.image.values - offset) / gain
+    solid = hu > SKIN_HU
     cut = (moved.values > SKIN_HU) & ~day.seen & morphology.grown(solid & day.seen, (0, 1, 1))
     skin = morphology.grown(~solid & day.seen, (0, 2, 2))
     steps = steps_mm(moved.grid)
     deep = morphology.eroded(planned.values > SKIN_HU, DEEP_MM, steps)
     dark_cut = deep & ~day.seen & morphology.grown(~solid & day.seen, (0, 1, 1))
+    murky = day.seen & (planned.values > SKIN_HU) & (hu > MURKY_HU[0]) & (hu < MURKY_HU[1])
+    murky = morphology.opened(murky, MURKY_RADIUS_MM, steps) & morphology.dilated(dark_cut, MURKY_REACH_MM, steps)
     near_cut, near_dark_cut = (morphology.dilated(one, TRUNCATION_MM, steps) for one in (cut, dark_cut))
-    return (near_cut & ~skin) | near_dark_cut
+    return (near_cut & ~skin) | near_dark_cut | morphology.dilated(murky, TRUNCATION_MM / 2, steps)

@@ -8,7 +8,9 @@ import SimpleITK as sitk
 from DoseReadyLib import images, morphology
 from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.body import ct_body, without_couch
+from DoseReadyLib.couch import are_rails
 from DoseReadyLib.errors import InputError
+from DoseReadyLib.parts import Parts
 from DoseReadyLib.provenance import Provenance, named, provenance_of, with_provenance
 from ScatterCorrectionLib.virtual.mid_position import MidPosition, breathing_of
 from ScatterCorrectionLib.virtual.settings import VirtualCtSettings
@@ -69,10 +71,14 @@ def prepared(phases: list[sitk.Image], settings: VirtualCtSettings) -> Prior:
 
 
 def _body(ct: sitk.Image) -> sitk.Image:
-    """Without the cross walls of boards, which look solid within a slice but last only for a few."""
-    body, reach = images.mask_of(ct_body(ct)), np.ceil(CROSS_WALL_MM / images.spacing_zyx_mm(ct)).astype(int)
+    """Without the cross walls of boards, which look solid within a slice but last only for a few, and
+    without the rails that those joined to the patient.
+    """
+    body, steps_mm = images.mask_of(ct_body(ct)), images.spacing_zyx_mm(ct)
+    reach = np.ceil(CROSS_WALL_MM / steps_mm).astype(int)
     lasting = ~morphology.grown(~body, (reach[0], 0, 0))
-    return images.image_like(body & morphology.grown(lasting, reach.tolist()), ct)
+    parts = Parts(body & morphology.grown(lasting, reach.tolist()))
+    return images.image_like(parts.mask(~are_rails(parts, steps_mm, provenance_of(ct).patient_position)), ct)
 
 
 def require_one_volume(phases: list[sitk.Image], role: str) -> None:
