@@ -64,11 +64,16 @@ class PhaseEvaluation:
     @property
     def reasons(self) -> tuple[str, ...]:
         sentences = [
-            f"The test CT {words} in {listed(names)}."
+            f"The test CT {words} in {listed(names)}{self._checks_with(verdict)}."
             for verdict, words in [(Verdict.FAIL, "is out of tolerance"), (Verdict.INCONCLUSIVE, "cannot be passed")]
             if (names := [phase.name for phase in self.phases if phase.evaluation["verdict"] == verdict])
         ]
         return (*(sentences or ["The test CT is within tolerance in every phase."]), *self.reservations, *self.flags)
+
+    def _checks_with(self, outcome: Verdict) -> str:
+        checks = (check for phase in self.phases for check in phase.evaluation["checks"])
+        names = dict.fromkeys(check["name"] for check in checks if check["outcome"] == outcome)
+        return f": {'; '.join(names)}" if names else ""
 
     @property
     def basis(self) -> tuple[str, ...]:

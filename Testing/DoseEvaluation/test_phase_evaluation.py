@@ -168,6 +168,7 @@ def test_against_a_3d_reference_only_the_test_structures_move_and_no_phase_stays
     found = result.summary()["structures"]
     gtv, itv = found["GTV"]["mean_gy"], found["ITV"]["mean_gy"]
     assert [phase.evaluation["verdict"] for phase in result.phases] == ["pass", "fail", "pass"]
+    assert "out of tolerance in phase " in result.reasons[0] and "R80" in result.reasons[0]
     assert gtv["reference"]["min"] == gtv["reference"]["max"] == approx(gtv["accumulated_reference"])
     assert gtv["test"]["min"] < 0.95 * gtv["planned"]
     for row in (gtv, itv):
