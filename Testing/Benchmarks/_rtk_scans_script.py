@@ -74,7 +74,7 @@ def project(folder):
 
 
 def clock(folder):
-    return asdict(timed(lambda: (geometry_of(folder), projections_of(folder, True, 2)), repeats=2)[1])
+    return asdict(timed(lambda: (geometry_of(folder), projections_of(folder, True, 2)), repeats=5)[1])
 
 
 if __name__ == "__main__":

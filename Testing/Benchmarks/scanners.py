@@ -22,15 +22,15 @@ def measure(work):
     jobs = json.dumps([("clock", str(folder)) for folder in folders.values()])
     theirs, rows = run_peer(rtk_python(), ROOT / "Testing/Benchmarks/_rtk_scans_script.py", jobs), []
     for (name, folder), peer in zip(folders.items(), theirs, strict=True):
-        ours = asdict(timed(functools.partial(read_scan, folder), repeats=2)[1])
+        ours = asdict(timed(functools.partial(read_scan, folder), repeats=5)[1])
         for tool, run in {"DoseReady": ours, f"RTK {RTK_VERSION}": peer}.items():
-            times = f"{run['wall_s']:.1f}", f"{run['cpu_s']:.1f}", f"{run['wall_s'] / ours['wall_s']:.1f}"
+            times = f"{run['wall_s']:.2f}", f"{run['cpu_s']:.2f}", f"{run['wall_s'] / ours['wall_s']:.1f}"
             rows.append([name, tool, *times])
         shutil.rmtree(folder)
     return (
         f"From {FRAMES} generated frames with noise to line integrals, binned 2 × 2. Ours includes the air scan and "
-        "the search for bad pixels, saturation and dark frames; RTK divides by one number. Imports are left out.\n\n"
-        + markdown_table(["Frames", "Tool", "Wall (s)", "CPU (s)", "Wall over ours"], rows)
+        "the search for bad pixels, saturation and dark frames; RTK divides by one number. Each is the quickest of "
+        "five, without imports.\n\n" + markdown_table(["Frames", "Tool", "Wall (s)", "CPU (s)", "Wall over ours"], rows)
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from DoseReadyLib.arrays import BoolArray, FloatArray
+from DoseReadyLib.arrays import FloatArray
 from DoseReadyLib.errors import InputError
 from ScatterCorrectionLib.scan import square_means
 from ScatterCorrectionLib.scanners.recording import Recording
@@ -27,11 +27,14 @@ class Brightest:
     """Many rays share it, as those beside the patient do. Few of those through the patient are near their brightest."""
 
 
-def brightest_of(transmissions: FloatArray, is_saturated: BoolArray, air: FloatArray) -> Brightest:
-    factor = max(min(air.shape) // BLOCKS_A_SIDE, 1)
-    blocks = square_means(transmissions, factor)
-    thin, whole = _brightest(blocks[:, square_means(air, factor) >= THIN_BOW_TIE * air.max()]), _brightest(blocks)
-    if is_saturated.mean() > MOST_SATURATED:
+def blocks_of(frame: FloatArray) -> FloatArray:
+    return square_means(frame, max(min(frame.shape) // BLOCKS_A_SIDE, 1))
+
+
+def brightest_of(blocks: FloatArray, saturated_share: float, air: FloatArray) -> Brightest:
+    """From the `blocks_of` each frame's transmission."""
+    thin, whole = _brightest(blocks[:, blocks_of(air) >= THIN_BOW_TIE * air.max()]), _brightest(blocks)
+    if saturated_share > MOST_SATURATED:
         return Brightest(thin.level, False)
     return whole if whole.is_open_beam and not thin.is_open_beam else thin
 

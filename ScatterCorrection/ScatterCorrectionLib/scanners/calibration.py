@@ -100,5 +100,11 @@ def _panel_notes(is_bad: BoolArray, rows: slice, columns: slice) -> list[str]:
 def _brightest(
     recording: Recording, samples: FloatArray, chosen: IntArray, air: Air, exposures: FloatArray
 ) -> air_level.Brightest:
-    expected = np.array([air.at(recording.geometry.angles_rad[i]) * np.float32(exposures[i]) for i in chosen])
-    return air_level.brightest_of(samples / expected, samples >= recording.frames.saturation, air.mean())
+    def summary(place: int) -> tuple[FloatArray, float]:
+        counts, index = samples[place], chosen[place]
+        expected = air.at(recording.geometry.angles_rad[index]) * np.float32(exposures[index])
+        saturated = np.count_nonzero(counts >= recording.frames.saturation)
+        return air_level.blocks_of(counts / expected), saturated / counts.size
+
+    blocks, saturated_shares = zip(*in_threads(summary, range(len(chosen))), strict=True)
+    return air_level.brightest_of(np.array(blocks), float(np.mean(saturated_shares)), air.mean())

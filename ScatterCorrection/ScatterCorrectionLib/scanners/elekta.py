@@ -98,8 +98,9 @@ def read_frames(files: list[Path]) -> Frames:
 
     def read_frame(index: int) -> NDArray[np.uint16]:
         stored = np.fromfile(files[index], "<u2", shape[0] * shape[1], offset=layouts[files[index]][1]).reshape(shape)
-        # FULL_SCALE − stored, in 16 bits. The first row is the one nearest the gantry.
-        return (FULL_SCALE - 1) - (np.maximum(stored, 1) - 1)[::-1]
+        # In 16 bits, the negative is FULL_SCALE − stored. The first row is the one nearest the gantry.
+        stored[stored == 0] = 1
+        return np.negative(stored, out=stored)[::-1]
 
     return Frames(files[0].parent, read_frame, len(files), shape, saturation=FULL_SCALE - 1)
 
